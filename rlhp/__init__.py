@@ -1,0 +1,57 @@
+"""Teach a reinforcement-learning agent by saying which of two clips is better.
+
+The names in `__all__` are the whole public API. Each is imported on first use, so `import rlhp` is quick
+and `open_run` never loads torch.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rlhp.api.models import evaluate, load_policy, load_reward
+    from rlhp.api.runs import Run, open_run
+    from rlhp.api.training import train
+    from rlhp.app.notebook import NotebookGatherer
+    from rlhp.config import Config
+    from rlhp.errors import RlhpError
+    from rlhp.learning.teachers import SyntheticGatherer
+    from rlhp.types import Choice, Clip
+
+_HOMES = {
+    "Choice": "rlhp.types",
+    "Clip": "rlhp.types",
+    "Config": "rlhp.config",
+    "NotebookGatherer": "rlhp.app.notebook",
+    "RlhpError": "rlhp.errors",
+    "Run": "rlhp.api.runs",
+    "SyntheticGatherer": "rlhp.learning.teachers",
+    "evaluate": "rlhp.api.models",
+    "load_policy": "rlhp.api.models",
+    "load_reward": "rlhp.api.models",
+    "open_run": "rlhp.api.runs",
+    "train": "rlhp.api.training",
+}
+__all__ = [
+    "Choice",
+    "Clip",
+    "Config",
+    "NotebookGatherer",
+    "RlhpError",
+    "Run",
+    "SyntheticGatherer",
+    "evaluate",
+    "load_policy",
+    "load_reward",
+    "open_run",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rlhp' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from rlhp.cli.main import main
+
+main()

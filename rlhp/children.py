@@ -1,0 +1,130 @@
+"""Child processes that end with their parent, however the parent ends.
+
+The parent hands over a function to call, and hears once whether it got going. After that they share only
+the run folder. The child watches its standard input, which the system closes when the parent dies.
+"""
+
+import contextlib
+import json
+import os
+import pickle
+import select
+import signal
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from rlhp.errors import InputError, RlhpError, describe
+
+GRACE_SECONDS = 3.0
+LOG_BYTES = 1_000_000
+BOOT = "import json, sys; sys.path[:] = json.loads(sys.argv[2]); from rlhp.children import _main; _main()"
+Ready = Callable[[Any], None]
+
+
+class Child:
+    """Runs `work(ready)` in a new interpreter. `work` calls `ready(answer)` once it is up."""
+
+    def __init__(
+        self,
+        name: str,
+        work: Callable[[Ready], None],
+        *,
+        log: Path | None = None,
+        environ: Mapping[str, str] | None = None,
+        pass_fds: Sequence[int] = (),
+    ) -> None:
+        try:
+            job = cloudpickle.dumps(work)
+        except Exception as error:
+            raise InputError(
+                f"The environment cannot be sent to the {name}'s process ({describe(error)}). "
+                "Open files, locks and connections inside the factory, not outside it."
+            ) from error
+        self._answers, theirs = os.pipe()
+        with _open_log(log) as output:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", BOOT, f"rlhp-{name}", json.dumps(list(map(str, sys.path))), str(theirs)],
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                env=environ,
+                pass_fds=(theirs, *pass_fds),
+                start_new_session=True,  # Ctrl-C reaches the parent alone, which then stops its children
+            )
+        os.close(theirs)
+        assert self._process.stdin
+        with contextlib.suppress(BrokenPipeError):
+            pickle.dump(job, self._process.stdin)
+            self._process.stdin.flush()
+
+    def wait_until_ready(self, seconds: float) -> Any:
+        """The child's answer. If it failed instead, raises RlhpError with its reason."""
+        if not select.select([self._answers], [], [], seconds)[0]:
+            raise RlhpError(f"it did not answer within {seconds:.0f} seconds")
+        with open(self._answers, closefd=False) as answers:
+            line = answers.readline()
+        if not line:
+            raise RlhpError(f"it crashed, with exit code {self._process.wait()}")
+        failure, answer = json.loads(line)
+        if failure:
+            raise (InputError if failure == InputError.__name__ else RlhpError)(answer)
+        return answer
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def stop(self) -> None:
+        """End the child and whatever it started."""
+        if self._process.stdin is None or self._process.stdin.closed:
+            return
+        with contextlib.suppress(BrokenPipeError):
+            self._process.stdin.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(GRACE_SECONDS)
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        os.close(self._answers)
+
+
+def _open_log(log: Path | None) -> Any:
+    if log is None:
+        return contextlib.nullcontext(subprocess.DEVNULL)
+    log.parent.mkdir(parents=True, exist_ok=True)
+    return log.open("wb" if log.exists() and log.stat().st_size > LOG_BYTES else "ab")
+
+
+def _main() -> None:
+    job = pickle.load(sys.stdin.buffer)
+    answers = int(sys.argv[3])
+    os.set_inheritable(answers, False)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+    def tell(failure: str | None, answer: Any) -> None:
+        with contextlib.suppress(BrokenPipeError):
+            os.write(answers, json.dumps([failure, answer]).encode() + b"\n")
+
+    try:
+        pickle.loads(job)(lambda answer: tell(None, answer))
+    except Exception as error:
+        traceback.print_exc()
+        tell(type(error).__name__, str(error) if isinstance(error, RlhpError) else describe(error))
+        sys.exit(1)
+
+
+def _end_with_parent() -> None:
+    while os.read(0, 1024):
+        pass
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(GRACE_SECONDS)
+    os.killpg(0, signal.SIGKILL)

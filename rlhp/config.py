@@ -1,0 +1,225 @@
+"""Every setting of a run: one model is the TOML file, `--set`, the Python API and the reference."""
+
+import codecs
+import difflib
+import tomllib
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, PositiveInt, ValidationError
+
+from rlhp.errors import InputError
+
+TeacherKind: TypeAlias = Literal["perfect", "stochastic", "mistaken", "skipping", "tying", "myopic", "random"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
+
+
+class PpoSettings(Section):
+    """The agent. Names are Stable-Baselines3's; docs/benchmarks.md holds the defaults."""
+
+    n_envs: int = Field(16, ge=1, le=1024)
+    """Copies of the environment that step together."""
+    n_steps: int = Field(128, ge=2)
+    """Steps of each copy between two updates."""
+    batch_size: int = Field(256, ge=2)
+    """Steps in a minibatch."""
+    n_epochs: int = Field(8, ge=1)
+    """Passes over each rollout."""
+    learning_rate: float = Field(1.5e-3, gt=0)
+    """Adam's rate at the start. It falls linearly over the step budget."""
+    gamma: float | None = Field(None, gt=0, lt=1)
+    """The discount. By default it looks a tenth of an episode ahead, between 0.97 and 0.99."""
+    gae_lambda: float = Field(0.95, ge=0, le=1)
+    """The bias-variance trade-off of advantages."""
+    clip_range: float = Field(0.2, gt=0)
+    """How far an update may move the policy."""
+    target_kl: float = Field(0.03, gt=0)
+    """An update stops early once the policy has moved this far."""
+    ent_coef: float = Field(0.0, ge=0)
+    """The weight of the entropy bonus."""
+    log_std_init: float = -0.3
+    """The log of continuous actions' first standard deviation, as a share of half their range."""
+    net_arch: list[PositiveInt] = Field([64, 64], min_length=1)
+    """Hidden layers of the policy, and of the value function."""
+    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    """Where networks run. `auto` takes a GPU only for images or large networks."""
+
+
+class RewardSettings(Section):
+    """The reward model."""
+
+    members: int = Field(4, ge=1, le=64)
+    """Networks in the ensemble."""
+    hidden: int = Field(64, ge=0, le=2048)
+    """Hidden units of each member. 0 gives a linear reward."""
+    mistake_rate: float = Field(0.05, ge=0, lt=0.5)
+    """The share of labels that the loss expects to be wrong."""
+
+
+class QuerySettings(Section):
+    """Which pairs are asked, and when."""
+
+    rounds: int = Field(24, ge=1)
+    """Rounds of fitting and training that the step budget is cut into."""
+    candidates: int = Field(64, ge=2, le=1024)
+    """Unfilmed clips that each pair is chosen from. 2 gives random pairs."""
+    explore: float = Field(0.04, ge=0, le=0.5)
+    """The share of the step budget spent on varied random behaviour, for the first pairs."""
+    second_opinion: float = Field(0.1, ge=0, le=1)
+    """The share of pairs that also go to a second labeler, where there is one."""
+
+
+class VideoSettings(Section):
+    """Clips as people see them."""
+
+    seconds: float = Field(1.5, gt=0, le=60)
+    """The length of a clip."""
+    fps: float | None = Field(None, gt=0, le=100_000)
+    """Steps in a second of real time. By default the environment's `render_fps`, or else 30."""
+    quality: Literal["fast", "full"] = "fast"
+    """`full` keeps the environment's own frame size, shadows and reflections, and every step."""
+
+
+class TeacherSettings(Section):
+    """The synthetic teacher, for `labeler = "synthetic"`."""
+
+    kind: TeacherKind = "perfect"
+    """How it answers: one of B-Pref's six kinds, or at random."""
+    rate: float = Field(0.1, ge=0, le=0.9)
+    """The share of pairs that a mistaken, skipping or tying teacher gets wrong, skips or ties."""
+
+
+class Config(Section):
+    """The settings of a run. On resuming, only those given explicitly replace the stored ones."""
+
+    env: str | Callable[..., Any] | None = None
+    """A Gymnasium id, or `module:Id` for one that a module registers. In Python, also a factory or class."""
+    env_kwargs: dict[str, JsonValue] = {}
+    """Keyword arguments for the environment."""
+    wrappers: list[str | dict[str, JsonValue]] = []
+    """Wrappers, innermost first: `"module:Class"`, or `{ class = "module:Class", argument = 1 }`."""
+    episode_steps: int | None = Field(None, ge=1)
+    """Where an episode is cut off. By default the environment's own limit, or else 1,000."""
+    task: str = ""
+    """The instructions that labelers see."""
+    labeler: Literal["browser", "synthetic", "none"] = "browser"
+    """Who answers: people in the page, a teacher that reads the environment's reward, or nobody."""
+    labels: int = Field(100, ge=1, le=1_000_000)
+    """The label budget. Skips are not counted."""
+    steps: int = Field(100_000, ge=1, le=10**12)
+    """The budget of environment steps."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Seeds the environments, the networks and the choice of pairs."""
+    ppo: PpoSettings = PpoSettings()
+    reward: RewardSettings = RewardSettings()
+    queries: QuerySettings = QuerySettings()
+    video: VideoSettings = VideoSettings()
+    teacher: TeacherSettings = TeacherSettings()
+
+    def __init__(self, /, **settings: Any) -> None:
+        try:
+            super().__init__(**settings)
+        except ValidationError as error:
+            problems = {_key(problem): problem for problem in reversed(error.errors())}
+            raise InputError("\n".join(_explain(*item) for item in reversed(problems.items()))) from None
+
+    @property
+    def env_name(self) -> str | None:
+        """What stands for the environment in files and messages. A factory is `<its name>`."""
+        if self.env is None or isinstance(self.env, str):
+            return self.env
+        return f"<{getattr(self.env, '__name__', type(self.env).__name__).strip('<>')}>"
+
+
+def keys(model: type[BaseModel] = Config, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each dotted key with its pydantic field."""
+    for name, field in model.model_fields.items():
+        if isinstance(field.default, Section):
+            yield from keys(type(field.default), f"{prefix}{name}.")
+        else:
+            yield prefix + name, field
+
+
+def _key(problem: Mapping[str, Any]) -> str:
+    """The setting at fault, without the list index or union member that pydantic appends."""
+    path = ".".join(str(part) for part in problem["loc"])
+    return next((key for key, _ in keys() if path.startswith(f"{key}.")), path)
+
+
+def _explain(key: str, problem: Mapping[str, Any]) -> str:
+    if problem["type"] == "model_type":
+        inside = ", ".join(name for name, _ in keys() if name.startswith(f"{key}."))
+        return f"{key} is a table of settings, not a value. Its keys are {inside}."
+    if problem["type"] != "extra_forbidden":
+        reason = problem["msg"].removeprefix("Value error, ")
+        return f"{key} cannot be {problem['input']!r}: {reason[0].lower()}{reason[1:]}."
+    value = problem["input"]
+    if isinstance(value, dict) and value:
+        key = f"{key}.{next(iter(value))}"
+    spellings = {name.rpartition(".")[2]: name for name, _ in keys()} | {name: name for name, _ in keys()}
+    nearest = difflib.get_close_matches(key.lower(), spellings, n=1, cutoff=0.5)
+    hint = f"Did you mean {spellings[nearest[0]]!r}?" if nearest else "docs/reference.md lists them."
+    return f"There is no setting {key!r}. {hint}"
+
+
+def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `changes` laid over it, table by table."""
+    merged = dict(base)
+    for key, value in changes.items():
+        both_tables = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = merge(merged[key], value) if both_tables else value
+    return merged
+
+
+def updated(config: Config, changes: Mapping[str, Any]) -> Config:
+    return Config(**merge(config.model_dump(), changes))
+
+
+def parse_assignment(text: str) -> dict[str, Any]:
+    """`ppo.gamma=0.9` as nested tables. The value is TOML, or else plain text."""
+    key, equals, raw = (part.strip() for part in text.partition("="))
+    if not equals or not key:
+        raise InputError(f"--set takes KEY=VALUE, such as ppo.gamma=0.98, but got {text!r}.")
+    value: Any
+    try:
+        value = tomllib.loads(f"value = {raw}")["value"]
+    except tomllib.TOMLDecodeError:
+        value = {"True": True, "False": False}.get(raw, raw)
+    field = dict(keys()).get(key)
+    if field is not None and field.annotation is str and not isinstance(value, str):
+        value = raw
+    for part in reversed(key.split(".")):
+        value = {part: value}
+    return value
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """The settings in a TOML file, checked, whichever editor saved it."""
+    try:
+        settings = tomllib.loads(decode_text(path.read_bytes()))
+        Config(**settings)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f'{path} is not valid TOML: {error}. Lines look like: env = "Pendulum-v1"') from None
+    except InputError as error:
+        raise InputError(f"In {path}: {error}") from None
+    return settings
+
+
+def decode_text(data: bytes) -> str:
+    """Text as editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252, with any line ending."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = data.decode("utf-16", errors="replace")
+    elif b"\0" in data[:2]:
+        text = data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", errors="replace")
+    else:
+        try:
+            text = data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            text = data.decode("cp1252", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -1,0 +1,1 @@
+"""Build, describe and record Gymnasium environments."""

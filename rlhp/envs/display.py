@@ -1,0 +1,83 @@
+"""Ways to draw with no screen, and a virtual X display for environments that insist on one."""
+
+import contextlib
+import os
+import shutil
+import signal
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rlhp.children import Child, Ready
+from rlhp.envs.recipe import Recipe
+from rlhp.envs.survey import Survey, survey
+from rlhp.errors import RlhpError
+
+XVFB_ADVICE = "For an environment that needs an X display, install Xvfb (apt install xvfb libgl1)."
+OSMESA_ADVICE = "For MuJoCo or other OpenGL, install OSMesa (apt install libosmesa6)."
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    gl: str
+
+    @property
+    def needs_x(self) -> bool:
+        return self.name == "Xvfb"
+
+    def environ(self, display: str | None) -> dict[str, str]:
+        """The real screen is always hidden, so that no window can open on it."""
+        hidden = ("DISPLAY", "WAYLAND_DISPLAY", "PYOPENGL_PLATFORM", "SDL_VIDEODRIVER")
+        environ = {key: value for key, value in os.environ.items() if key not in hidden}
+        environ |= {"MUJOCO_GL": self.gl, "SDL_AUDIODRIVER": "dummy", "MPLBACKEND": "agg"}
+        environ |= {"LP_NUM_THREADS": "0", "OMP_NUM_THREADS": "1"}  # one core: the trainer needs the other
+        return environ | ({"DISPLAY": display, "XDG_SESSION_TYPE": "x11"} if display else {"SDL_VIDEODRIVER": "dummy"})
+
+
+def backends() -> list[Backend]:
+    """In the order to try them: the user's MUJOCO_GL, then the fastest first."""
+    if sys.platform != "linux":
+        return [Backend("the system's own", "glfw")]
+    known = [Backend("EGL", "egl"), Backend("OSMesa", "osmesa"), Backend("Xvfb", "glfw")]
+    return sorted(known, key=lambda backend: backend.gl != os.environ.get("MUJOCO_GL"))
+
+
+@contextlib.contextmanager
+def virtual_display() -> Iterator[str]:
+    """An Xvfb server's DISPLAY. A child owns the server, so that it ends even if this process is killed."""
+    if not shutil.which("Xvfb"):
+        raise RlhpError("Xvfb is not installed")
+    child = Child("display", _keep_xvfb)
+    try:
+        yield child.wait_until_ready(30)
+    finally:
+        child.stop()
+
+
+def _keep_xvfb(ready: Ready) -> None:
+    from xvfbwrapper import Xvfb
+
+    with Xvfb(1280, 1024, extra_args=["-nolisten", "tcp", "-noreset"]) as server:
+        ready(f":{server.new_display}")
+        while True:
+            signal.pause()
+
+
+@contextlib.contextmanager
+def surveyed(recipe: Recipe) -> Iterator[Survey]:
+    """Survey the environment. One that cannot even step without a display gets a virtual one meanwhile."""
+    with contextlib.ExitStack() as stack:
+        try:
+            found = survey(recipe)
+        except RlhpError as error:
+            if error.__cause__ is None or os.environ.get("DISPLAY") or sys.platform != "linux":
+                raise
+            if not shutil.which("Xvfb"):
+                if "display" in str(error).lower():
+                    raise type(error)(f"{error}\n{XVFB_ADVICE}") from error.__cause__
+                raise
+            os.environ["DISPLAY"] = stack.enter_context(virtual_display())
+            stack.callback(os.environ.pop, "DISPLAY", None)
+            found = survey(recipe)
+        yield found

@@ -1,0 +1,143 @@
+"""From a config to an environment."""
+
+import difflib
+import importlib
+import inspect
+import sys
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+
+from rlhp.config import Config
+from rlhp.errors import InputError, RlhpError, describe
+
+Env = gym.Env[Any, Any]
+DEFAULT_EPISODE_STEPS = 1000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that is needed to make the environment, here or in a child process."""
+
+    name: str
+    source: EnvSpec | Callable[..., Any]
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+    wrappers: tuple[tuple[Callable[..., Env], Mapping[str, Any]], ...] = ()
+    episode_steps: int | None = None
+
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        if config.env is None or config.env_name is None:
+            raise InputError("No environment was given. Name one, for example with: --env Pendulum-v1")
+        source = _find(config.env) if isinstance(config.env, str) else config.env
+        wrappers = tuple(_wrapper(entry) for entry in config.wrappers)
+        return cls(config.env_name, source, config.env_kwargs, wrappers, config.episode_steps)
+
+    def make(self, *, render: bool = False) -> Env:
+        """A new environment, whose episodes always end."""
+        try:
+            env = self._make_bare(render)
+            for wrapper, kwargs in self.wrappers:
+                env = wrapper(env, **kwargs)
+        except RlhpError:
+            raise
+        except gym.error.DependencyNotInstalled as error:
+            raise InputError(f"{self.name} needs a package that is missing. {error}") from error
+        except Exception as error:
+            raise InputError(f"Could not make {self.name}: {describe(error)}") from error
+        if env.render_mode == "human":
+            env.close()
+            raise InputError(f"{self.name} would open a window. Make it with render_mode='rgb_array'.")
+        own_limit, limit = time_limit(env), self.episode_steps
+        if own_limit is None or (limit is not None and limit < own_limit):
+            env = gym.wrappers.TimeLimit(env, limit or DEFAULT_EPISODE_STEPS)
+        return env
+
+    def _make_bare(self, render: bool) -> Env:
+        kwargs = dict(self.kwargs)
+        if render and _takes_render_mode(self.source):
+            kwargs["render_mode"] = "rgb_array"
+        if isinstance(self.source, EnvSpec):
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*render_mode")  # the renderer's check says it better
+                kwargs = {"max_episode_steps": self.episode_steps, "disable_env_checker": True} | kwargs
+                return gym.make(self.source, **kwargs)
+        env = self.source(**kwargs)
+        if not isinstance(env, gym.Env):
+            raise InputError(f"{self.name} returned a {type(env).__name__}. It must return a gymnasium.Env.")
+        return env
+
+
+def time_limit(env: Env) -> int | None:
+    """The tightest TimeLimit among the environment's wrappers."""
+    limits = []
+    while isinstance(env, gym.Wrapper):
+        if isinstance(env, gym.wrappers.TimeLimit):
+            limits.append(env._max_episode_steps)
+        env = env.env
+    return min(limits, default=None)
+
+
+def _takes_render_mode(source: EnvSpec | Callable[..., Any]) -> bool:
+    maker = source.entry_point if isinstance(source, EnvSpec) else source
+    if not callable(maker):
+        maker = gym.envs.registration.load_env_creator(str(maker))
+    parameters = inspect.signature(maker).parameters.values()
+    return any(one.name == "render_mode" or one.kind is one.VAR_KEYWORD for one in parameters)
+
+
+def _import(module: str) -> Any:
+    """Import a module, looking in the current folder too, but last, so that it shadows nothing."""
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)
+    module = module.removesuffix(".py")
+    try:
+        return importlib.import_module(module)
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
+            raise InputError(
+                f"There is no module {module!r}. Install it, or run from the folder that holds {module}.py."
+            ) from None
+        raise InputError(f"Importing {module!r} failed: {describe(error)}") from error
+
+
+def _find(name: str) -> EnvSpec | Callable[..., Any]:
+    if name.startswith("<"):
+        raise InputError(
+            f"This run's environment came from the Python factory {name}. "
+            "Pass the factory again in Python, or name the environment with: --env module:Id"
+        )
+    module_name, _, env_id = name.rpartition(":")
+    module = _import(module_name) if module_name else None
+    versions = [spec for spec in gym.registry.values() if env_id in (spec.id, spec.id.rpartition("-v")[0])]
+    if versions:
+        return max(versions, key=lambda spec: spec.version or 0)
+    # A class, but not just any callable: a stored config must not be able to run what it likes.
+    if isinstance(found := getattr(module, env_id, None), type) and issubclass(found, gym.Env):
+        return found
+    known = {known_id.lower(): known_id for known_id in gym.registry}
+    nearest = difflib.get_close_matches(env_id.lower(), known, n=1, cutoff=0.7)
+    hint = f" Did you mean {known[nearest[0]]!r}?" if nearest else ""
+    if module:
+        raise InputError(f"{module_name} neither registers nor defines an environment {env_id!r}.{hint}")
+    raise InputError(
+        f"Gymnasium has no environment {env_id!r}.{hint} "
+        f"For one that your own module registers, use: --env my_module:{env_id}"
+    )
+
+
+def _wrapper(entry: str | Mapping[str, Any]) -> tuple[Callable[..., Env], dict[str, Any]]:
+    kwargs = {"class": entry} if isinstance(entry, str) else dict(entry)
+    name = kwargs.pop("class", None)
+    if not isinstance(name, str):
+        raise InputError(f'The wrapper {entry} needs a class, such as class = "gymnasium.wrappers:ClipAction".')
+    module, _, attribute = name.rpartition(":" if ":" in name else ".")
+    found = getattr(_import(module or "gymnasium.wrappers"), attribute, None)
+    if not (isinstance(found, type) and issubclass(found, gym.Wrapper)):
+        raise InputError(f"{name!r} is not a subclass of gymnasium.Wrapper. Check `wrappers` in the config.")
+    return found, kwargs

@@ -1,0 +1,126 @@
+"""Record episodes so that any stretch of one can become a clip, and be replayed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rlhp.envs.recipe import Env
+from rlhp.errors import RlhpError, describe
+from rlhp.types import Clip, Observations, Replay, each, join
+
+Actor = Callable[[Observations], Any]
+
+
+@dataclass(eq=False)
+class Episode:
+    """An episode so far."""
+
+    seed: int
+    observations: list[Observations]
+    actions: list[np.ndarray] = field(default_factory=list)
+    true_rewards: list[Any] = field(default_factory=list)
+    terminated: bool = False
+    whole: bool = True  # False if rlhp cut it short
+
+    def __len__(self) -> int:
+        return len(self.actions)
+
+    def clip(self, start: int = 0, stop: int | None = None) -> Clip:
+        stop = len(self) if stop is None else stop
+        observations = join(np.array, self.observations[start : stop + 1])
+        require_finite(observations)
+        return Clip(
+            observations,
+            np.array(self.actions[start:stop]),
+            self.terminated and stop == len(self),
+            np.array(self.true_rewards[start:stop], dtype=float),
+            replay=Replay(self.seed, np.array(self.actions[:start])),
+        )
+
+
+def require_finite(observations: Observations) -> None:
+    for array in observations.values() if isinstance(observations, dict) else [observations]:
+        if array.dtype.kind == "f" and not np.isfinite(array).all():
+            raise RlhpError(
+                "The environment returned an observation with NaN or infinity in it. Fix that, then resume."
+            )
+
+
+class Recorder(gym.Wrapper[Any, Any, Any, Any]):
+    """Seeds each episode, records it, and keeps the environment's reward from whoever steps it."""
+
+    def __init__(self, env: Env, rng: np.random.Generator, *, on_end: Callable[[Episode], None] | None = None) -> None:
+        super().__init__(env)
+        self.episode = Episode(0, [])
+        self.cut_at: int | None = None  # truncates the next episode to end, if it gets that far
+        self._rng, self._on_end = rng, on_end
+        space = env.observation_space
+        self._dtypes: Any = (
+            {key: part.dtype for key, part in space.items()} if isinstance(space, gym.spaces.Dict) else space.dtype
+        )
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
+        seed = int(self._rng.integers(2**31)) if seed is None else seed
+        try:
+            observation, info = self.env.reset(seed=seed)
+            self.episode = Episode(seed, [self._copy(observation)])
+        except Exception as error:
+            raise RlhpError(f"The environment failed in reset(): {describe(error)}") from error
+        return observation, info
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        episode = self.episode
+        executed = np.array(action, self.env.action_space.dtype)
+        try:
+            # A copy, as the environment may change what it is given. `[()]` makes a scalar of a 0-d array.
+            observation, reward, terminated, truncated, info = self.env.step(executed.copy()[()])
+            episode.observations.append(self._copy(observation))
+        except Exception as error:
+            raise RlhpError(f"The environment failed in step(): {describe(error)}") from error
+        episode.actions.append(executed)
+        episode.true_rewards.append(reward if isinstance(reward, float) else _number(reward))
+        episode.terminated = bool(terminated)
+        if len(episode) == self.cut_at and not (terminated or truncated):
+            episode.whole, truncated = False, True
+        if terminated or truncated:
+            self.cut_at = None
+            if self._on_end:
+                self._on_end(episode)
+        return episode.observations[-1], 0.0, bool(terminated), bool(truncated), info
+
+    def play(self, actor: Actor, *, steps: int | None = None, seed: int | None = None) -> Episode:
+        """One episode, or its first `steps`."""
+        self.reset(seed=seed)
+        ended = False
+        while not ended and len(self.episode) != steps:
+            _, _, terminated, truncated, _ = self.step(actor(self.episode.observations[-1]))
+            require_finite(self.episode.observations[-1])
+            ended = terminated or truncated
+        return self.episode
+
+    def _copy(self, observation: Observations) -> Observations:
+        """Some environments return the same array, changed in place, at every step."""
+        if isinstance(self._dtypes, dict):
+            return {key: np.array(observation[key], dtype) for key, dtype in self._dtypes.items()}
+        return np.array(observation, self._dtypes)
+
+
+def _number(reward: Any) -> float:
+    """Whatever an environment without a reward returns in its place counts as NaN."""
+    try:
+        return float(np.asarray(reward).item())
+    except (TypeError, ValueError):
+        return float("nan")
+
+
+def same_observation(first: Observations, second: Observations) -> bool:
+    if isinstance(first, dict):
+        return all(same_observation(first[key], second[key]) for key in first)
+    return bool(np.allclose(first, second, rtol=1e-5, atol=1e-6))
+
+
+def batch_of_one(observation: Observations) -> Observations:
+    return each(lambda array: np.asarray(array)[None], observation)

@@ -1,0 +1,98 @@
+"""Find out, in a moment, what an environment is like."""
+
+import copy
+import time
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+from rlhp.config import Config, updated
+from rlhp.envs import spaces
+from rlhp.envs.recipe import DEFAULT_EPISODE_STEPS, Env, Recipe, time_limit
+from rlhp.envs.recording import Episode, Recorder, same_observation
+from rlhp.errors import InputError
+from rlhp.types import each
+
+TRIAL_STEPS = 1000
+TRIAL_SECONDS = 3.0
+DEFAULT_FPS = 30.0
+
+
+@dataclass(frozen=True)
+class Survey:
+    observation_space: spaces.Space
+    action_space: spaces.Space
+    episode_steps: int
+    fps: float
+    replays: bool
+    steps_per_second: float
+
+    @property
+    def spaces(self) -> tuple[spaces.Space, spaces.Space]:
+        return self.observation_space, self.action_space
+
+
+def survey(recipe: Recipe) -> Survey:
+    """Step the environment at random, then see whether another copy of it repeats those steps."""
+    with closing(recipe.make()) as env, closing(recipe.make()) as twin:
+        spaces.require_supported(recipe.name, env.observation_space, env.action_space)
+        if env.unwrapped is twin.unwrapped:
+            raise InputError(f"{recipe.name} returns the same environment each time. It must make a new one.")
+        limit = time_limit(env) or DEFAULT_EPISODE_STEPS
+        began = time.perf_counter()
+        episodes, cut_short = _try_out(env, limit)
+        speed = sum(map(len, episodes)) / (time.perf_counter() - began)
+        _require_declared_shapes(recipe.name, env, episodes[0])
+        # Last first, so that state which survives a reset shows.
+        replays = all(_repeats(twin, episode) for episode in episodes[::-1][:3])
+        fps = float(env.metadata.get("render_fps") or DEFAULT_FPS)
+        # Where every episode ended itself at one step, that step is the real limit.
+        own_limit = cut_short.pop() if len(cut_short) == 1 and len(episodes) > 2 else limit
+        return Survey(env.observation_space, env.action_space, own_limit, fps, replays, speed)
+
+
+def _try_out(env: Env, limit: int) -> tuple[list[Episode], set[int]]:
+    """A few random episodes, and the lengths at which the environment truncated them."""
+    lengths: set[int] = set()
+    recorder = Recorder(
+        env, np.random.default_rng(0), on_end=lambda ended: None if ended.terminated else lengths.add(len(ended))
+    )
+    actions = copy.deepcopy(env.action_space)
+    actions.seed(0)
+    episodes: list[Episode] = []
+    deadline, allowance = time.perf_counter() + TRIAL_SECONDS, min(limit, 20)
+    while allowance > 0 and (len(episodes) < 2 or time.perf_counter() < deadline):
+        began = time.perf_counter()
+        episodes.append(recorder.play(lambda _: actions.sample(), steps=allowance))
+        affordable = TRIAL_SECONDS * len(episodes[-1]) / (time.perf_counter() - began)
+        allowance = min(TRIAL_STEPS - sum(map(len, episodes)), max(int(affordable), 1))
+    return episodes, lengths
+
+
+def _require_declared_shapes(name: str, env: Env, episode: Episode) -> None:
+    declared = {key: part.shape for key, part in spaces.parts(env.observation_space).items()}
+    for observation in episode.observations:
+        found, expected = each(np.shape, observation), declared.get(None, declared)
+        if found != expected:
+            raise InputError(
+                f"{name} returned an observation of shape {found}, but its observation_space says {expected}. "
+                "Make the two agree."
+            )
+
+
+def _repeats(env: Env, episode: Episode) -> bool:
+    actions = iter(episode.actions)
+    again = Recorder(env, np.random.default_rng(0)).play(lambda _: next(actions), steps=len(episode), seed=episode.seed)
+    return len(again) == len(episode) and all(map(same_observation, episode.observations, again.observations))
+
+
+def resolve(config: Config, found: Survey) -> Config:
+    """Fill in the settings whose defaults depend on the environment."""
+    gamma = config.ppo.gamma or round(min(max(1 - 10 / found.episode_steps, 0.97), 0.99), 4)
+    return updated(config, {"ppo": {"gamma": gamma}, "video": {"fps": config.video.fps or found.fps}})
+
+
+def clip_steps(config: Config, found: Survey) -> int:
+    wanted = round(config.video.seconds * (config.video.fps or found.fps))
+    return min(max(wanted, 2), found.episode_steps)

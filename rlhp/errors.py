@@ -1,0 +1,15 @@
+"""The errors that rlhp raises. Each message names the cause and the fix."""
+
+
+class RlhpError(Exception):
+    """Something that rlhp could not do. The command line prints the message and exits with 1."""
+
+
+class InputError(RlhpError):
+    """A setting, file or environment that rlhp cannot use. The command line exits with 2."""
+
+
+def describe(error: BaseException) -> str:
+    """Someone else's exception, as a phrase for one of our messages."""
+    text = " ".join(str(error).split())
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__

@@ -1,0 +1,1 @@
+"""The renderer process: steps to frames to MP4."""

@@ -1,0 +1,108 @@
+"""Film one environment: a stored clip by replaying it, or new steps as they happen."""
+
+import faulthandler
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlhp.config import VideoSettings
+from rlhp.envs.recipe import Env, Recipe
+from rlhp.envs.recording import Actor, Recorder, same_observation
+from rlhp.envs.survey import DEFAULT_FPS
+from rlhp.errors import InputError, RlhpError
+from rlhp.filming.video import write_video
+from rlhp.types import Clip, Replay
+
+EVERY_STEP_UP_TO_FPS = 60
+MUJOCO_SIDE = 320
+HANG_SECONDS = 60
+NOT_REPEATED = "replaying its episode gave other observations"
+
+
+class Camera:
+    def __init__(self, recipe: Recipe, settings: VideoSettings, *, seed: int | None = None) -> None:
+        env = recipe.make(render=True)
+        modes = env.metadata.get("render_modes") or []
+        if modes and "rgb_array" not in modes:
+            raise InputError(f"its render modes are {list(modes)}, and 'rgb_array' is not one of them")
+        self._full = settings.quality == "full"
+        _aim_mujoco(env, fast=not self._full)
+        self.env = Recorder(env, np.random.default_rng(seed))
+        self._fps = settings.fps or DEFAULT_FPS
+        self._stride = 1 if self._full or self._fps <= EVERY_STEP_UP_TO_FPS else round(self._fps / DEFAULT_FPS)
+        self._ended = False
+
+    def film_replay(self, clip: Clip, replay: Replay, path: Path) -> None:
+        """Film `clip` by taking its episode's actions again. Refuses if the observations come out otherwise."""
+        actions = iter([*replay.lead_actions, *clip.actions])
+
+        def act(_: Any) -> Any:
+            return next(actions)
+
+        def checked() -> Iterator[Any]:
+            yield from self._frames(act, len(clip))
+            again = self.env.episode.clip(len(replay.lead_actions))
+            if len(again) != len(clip) or not same_observation(again.observations, clip.observations):
+                raise RlhpError(NOT_REPEATED)
+
+        if not self.lead_in(act, len(replay.lead_actions), seed=replay.seed):
+            raise RlhpError(NOT_REPEATED)
+        self._write(path, checked())
+
+    def lead_in(self, actor: Actor, steps: int, *, seed: int | None = None) -> bool:
+        """Start an episode and take `steps` steps unfilmed. False if it ended meanwhile."""
+        _still_alive()
+        self.env.reset(seed=seed)
+        self._ended = False
+        while len(self.env.episode) < steps and not self._ended:
+            self._step(actor)
+        return not self._ended
+
+    def film_live(self, actor: Actor, steps: int, path: Path) -> Clip:
+        """Film the episode's next steps, frames and arrays in one pass."""
+        start = len(self.env.episode)
+        self._write(path, self._frames(actor, steps))
+        return self.env.episode.clip(start)
+
+    def _frames(self, actor: Actor, steps: int) -> Iterator[Any]:
+        """A frame for each observation, or for every few where that would be too many. Always the last."""
+        yield self.env.render()
+        for step in range(1, steps + 1):
+            self._step(actor)
+            if self._ended or step == steps or step % self._stride == 0:
+                yield self.env.render()
+            if self._ended:
+                return
+
+    def _step(self, actor: Actor) -> None:
+        if len(self.env.episode) % 10 == 0:
+            _still_alive()
+        self._ended = any(self.env.step(actor(self.env.episode.observations[-1]))[2:4])
+
+    def _write(self, path: Path, frames: Iterator[Any]) -> None:
+        write_video(path, frames, fps=self._fps / self._stride, full=self._full)
+
+
+def _still_alive() -> None:
+    """An environment that hangs ends this process, with the place in the log."""
+    faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
+
+
+def _aim_mujoco(env: Env, *, fast: bool) -> None:
+    """Keep the robot in view, and drop the effects that make software rendering twenty times slower."""
+    renderer = getattr(env.unwrapped, "mujoco_renderer", None)
+    if renderer is None or renderer.viewer is not None:  # an open viewer is making the observations
+        return
+    model = renderer.model
+    tracking = [index for index in range(model.ncam) if model.camera(index).name == "track"]
+    if tracking and renderer.camera_id == -1:
+        renderer.camera_id = tracking[0]
+    if fast:
+        model.vis.quality.offsamples = 0
+        model.vis.quality.numslices, model.vis.quality.numstacks, model.vis.quality.numquads = 14, 8, 1
+        model.light_castshadow[:] = False
+        model.mat_reflectance[:] = 0
+        shrink = min(MUJOCO_SIDE / max(renderer.width, renderer.height), 1)
+        renderer.width, renderer.height = round(renderer.width * shrink), round(renderer.height * shrink)

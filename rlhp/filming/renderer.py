@@ -1,0 +1,101 @@
+"""The trainer's side of the renderer: find a way to draw, keep the process alive, report its failures."""
+
+import contextlib
+import ctypes.util
+import logging
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+from sqlite_utils import Database
+
+from rlhp.children import Child
+from rlhp.envs.display import OSMESA_ADVICE, XVFB_ADVICE, Backend, backends, virtual_display
+from rlhp.errors import InputError, RlhpError
+from rlhp.filming.camera import NOT_REPEATED
+from rlhp.filming.worker import Job
+from rlhp.storage import queries
+from rlhp.storage.videos import Videos
+
+START_SECONDS = 120
+MOST_FAILURES_IN_A_ROW = 5
+log = logging.getLogger(__name__)
+
+
+class Renderer(contextlib.AbstractContextManager["Renderer"]):
+    """Entering it proves that the environment can be filmed, or says what is missing."""
+
+    backend: Backend
+
+    def __init__(self, job: Job, *, log_file: Path | None = None) -> None:
+        self._job, self._log_file = job, log_file
+        self._running = contextlib.ExitStack()
+        self._failures = 0
+        self._newest_filmed = 0
+
+    @property
+    def live(self) -> bool:
+        return self._job.live
+
+    def __enter__(self) -> Self:
+        problems = {}
+        for self.backend in backends():
+            try:
+                self._start()
+                return self
+            except InputError as error:  # no other backend would do better
+                raise InputError(
+                    f"{self._job.recipe.name} cannot be filmed: {str(error).rstrip('.')}. People need clips to "
+                    "watch, so render() must return an RGB array when render_mode is 'rgb_array'. "
+                    "Only --labeler synthetic works without."
+                ) from None
+            except RlhpError as error:
+                problems[self.backend.name] = str(error)
+        advice = [OSMESA_ADVICE] * (not ctypes.util.find_library("OSMesa")) + [XVFB_ADVICE] * (not shutil.which("Xvfb"))
+        tried = [f"  with {name}: {problem}" for name, problem in problems.items()]
+        if len(set(problems.values())) == 1:
+            tried = [f"  {problem}" for problem in set(problems.values())]
+        raise InputError(
+            "\n".join([f"{self._job.recipe.name} cannot be filmed:", *tried, *(advice or ["Fix its render() method."])])
+        )
+
+    def __exit__(self, *_: object) -> None:
+        self._running.close()
+
+    def _start(self) -> None:
+        self._running.close()
+        with contextlib.ExitStack() as stack:
+            display = stack.enter_context(virtual_display()) if self.backend.needs_x else None
+            self._child = Child("renderer", self._job, log=self._log_file, environ=self.backend.environ(display))
+            stack.callback(self._child.stop)
+            self._child.wait_until_ready(START_SECONDS)
+            self._running = stack.pop_all()
+
+    def supervise(self, db: Database) -> None:
+        """Withdraw pairs that could not be filmed, and restart a dead renderer. Gives up if nothing works."""
+        assert self._job.folder
+        videos = Videos(self._job.folder)
+        for query in queries.pending(db):
+            if reason := videos.failure(query.left_clip) or videos.failure(query.right_clip):
+                queries.withdraw(db, query.id)
+                self._failed(reason)
+            elif query.id > self._newest_filmed and all(map(videos.is_filmed, query.clips)):
+                self._newest_filmed, self._failures = query.id, 0
+        if not self._child.alive:
+            self._failed("the renderer's process ended")
+            with contextlib.suppress(RlhpError):  # it is then found dead again, and counted
+                self._start()
+
+    def _failed(self, reason: str) -> None:
+        if reason == NOT_REPEATED and self.live:
+            return  # queued before the switch
+        self._failures += 1
+        log.warning("A clip could not be filmed: %s.", reason.rstrip("."))
+        if self._failures < MOST_FAILURES_IN_A_ROW:
+            return
+        if reason != NOT_REPEATED:
+            raise RlhpError(f"Filming keeps failing: {reason.rstrip('.')}. The details are in {self._log_file}.")
+        log.warning("%s does not replay reliably, so its clips will be filmed live.", self._job.recipe.name)
+        self._job, self._failures = replace(self._job, live=True), 0
+        self._start()

@@ -1,0 +1,1 @@
+"""The reward model, the agent, and the loop that trains both."""

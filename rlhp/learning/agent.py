@@ -1,0 +1,202 @@
+"""PPO on a learned reward, trained a little at a time."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from stable_baselines3 import PPO
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.utils import ConstantSchedule
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper
+
+from rlhp.config import Config, PpoSettings
+from rlhp.envs.recipe import Recipe
+from rlhp.envs.recording import Episode, Recorder, require_finite
+from rlhp.envs.survey import Survey, clip_steps
+from rlhp.learning.callbacks import Relay
+from rlhp.learning.experience import Experience
+from rlhp.learning.exploration import Explorer
+from rlhp.learning.inputs import flatten
+from rlhp.learning.policy import Policy, policy_kwargs
+from rlhp.types import Clip, Observations, each
+
+Reward = Callable[[Observations, np.ndarray, Observations], np.ndarray]
+VALUE_SIZE = 3.0  # the value of a typical reward for ever: keeps the critic's targets alike at any discount
+STD_FALL = 1.5  # how far the log of the action noise may have fallen by the end; earlier, much less
+LAST_RATE = 0.05  # of the first learning rate
+EXPERIENCE_CLIPS = 64  # recent steps kept to cut clips from, in clip lengths
+
+
+def make_ppo(env: VecEnv, settings: PpoSettings, *, seed: int) -> PPO:
+    model = PPO(
+        Policy,
+        env,
+        learning_rate=settings.learning_rate,
+        n_steps=settings.n_steps,
+        batch_size=min(settings.batch_size, settings.n_steps * settings.n_envs),
+        n_epochs=settings.n_epochs,
+        gamma=settings.gamma or 0.99,
+        gae_lambda=settings.gae_lambda,
+        clip_range=settings.clip_range,
+        ent_coef=settings.ent_coef,
+        target_kl=settings.target_kl,
+        policy_kwargs=policy_kwargs(settings),
+        seed=seed,
+        device="cpu" if settings.device == "auto" else settings.device,
+    )
+    model.set_logger(Logger(None, []))
+    return model
+
+
+class Rewarded(VecEnvWrapper):
+    """Pays `reward` for each step. The environments underneath pay nothing."""
+
+    def __init__(self, venv: VecEnv, recorders: list[Recorder], *, factor: float) -> None:
+        super().__init__(venv)
+        self.reward: Reward | None = None
+        self.returns: list[tuple[float, float]] = []  # learned and true, of the episodes that have ended
+        self.seen: list[Observations] = []
+        self._recorders, self._factor = recorders, factor
+
+    def reset(self) -> Observations:
+        self._before = self.venv.reset()
+        self._earned = np.zeros(self.num_envs)
+        require_finite(self._before)
+        return self._before
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions  # PPO has clipped them by now
+        self.venv.step_async(actions)
+
+    def step_wait(self) -> Any:
+        episodes = [recorder.episode for recorder in self._recorders]
+        observations, rewards, dones, infos = self.venv.step_wait()
+        require_finite(observations)
+        after, ended = observations, np.flatnonzero(dones).tolist()
+        if ended:
+            after = each(np.copy, observations)
+            for index in ended:
+                _put(after, index, infos[index]["terminal_observation"])
+            require_finite(after)
+        if self.reward:
+            rewards = self.reward(self._before, self._actions, after)
+            self._earned += rewards
+            self.returns += [(self._earned[at], sum(episodes[at].true_rewards)) for at in ended if episodes[at].whole]
+            self._earned[dones] = 0
+        self.seen.append(flatten(self.observation_space, self._before))
+        self._before = observations
+        return observations, (rewards * self._factor).astype(np.float32), dones, infos
+
+
+def _put(batch: Observations, index: int, observation: Observations) -> None:
+    for key in batch if isinstance(batch, dict) else ():
+        batch[key][index] = observation[key]
+    if not isinstance(batch, dict):
+        batch[index] = observation
+
+
+class Agent:
+    """The training environments, PPO, and what it has lately experienced."""
+
+    def __init__(self, recipe: Recipe, config: Config, found: Survey, *, steps: int, callback: Any = None) -> None:
+        self._recipe, self._settings, self.clip_steps = recipe, config.ppo, clip_steps(config, found)
+        self._episode_steps = found.episode_steps
+        self._rng = np.random.default_rng([config.seed, steps])  # a resumed run must not repeat its episodes
+        self._experience = Experience(EXPERIENCE_CLIPS * self.clip_steps)
+        self._spare: Recorder | None = None
+        self._env = Rewarded(
+            DummyVecEnv([self._training_env] * config.ppo.n_envs),
+            self._experience.recorders,
+            factor=VALUE_SIZE * (1 - (config.ppo.gamma or 0)),
+        )
+        self.model = make_ppo(self._env, config.ppo, seed=int(self._rng.integers(2**30)))
+        self.model.num_timesteps = steps
+        self.relay = Relay(self.model, callback)
+
+    def _training_env(self) -> Recorder:
+        self._experience.recorders.append(Recorder(self._recipe.make(), self._rng, on_end=self._experience.add))
+        return self._experience.recorders[-1]
+
+    @property
+    def steps(self) -> int:
+        return self.model.num_timesteps
+
+    @property
+    def policy(self) -> Policy:
+        assert isinstance(self.model.policy, Policy)
+        return self.model.policy
+
+    def explore(self, steps: int) -> None:
+        """Spend `steps` on varied random behaviour."""
+        env = self._env
+        explorer = Explorer((env.observation_space, env.action_space), clip_steps=self.clip_steps, rng=self._rng)
+        observations, dones = env.reset(), np.ones(env.num_envs, bool)
+        for _ in range(math.ceil(steps / env.num_envs)):
+            actions = explorer.act(observations, dones)
+            observations, rewards, dones, infos = env.step(actions)
+            self.model.num_timesteps += env.num_envs
+            self.relay.update_locals(
+                {"actions": actions, "new_obs": observations, "rewards": rewards, "dones": dones, "infos": infos}
+            )
+            if not self.relay.on_step():
+                break
+        self._update_statistics()
+
+    def train(self, reward: Reward, *, until: int, budget: int) -> Iterator[None]:
+        """Train until the step count is `until`, yielding after each rollout."""
+        model, settings = self.model, self._settings
+        if self._env.reward is None:
+            self._stagger()
+        self._env.reward = reward
+        while self.steps < until and not self.relay.stopped:
+            length = min(settings.n_steps, math.ceil((until - self.steps) / settings.n_envs))
+            model.n_steps = model.rollout_buffer.buffer_size = length
+            # SB3's own schedules would fall to zero within each call to learn().
+            model.lr_schedule = ConstantSchedule(settings.learning_rate * max(1 - self.steps / budget, LAST_RATE))
+            self.policy.keep_exploring(settings.log_std_init - STD_FALL * (self.steps / budget) ** 2)
+            model.learn(length * settings.n_envs, self.relay, log_interval=None, reset_num_timesteps=False)  # type: ignore[arg-type]
+            self._update_statistics()
+            yield
+
+    def _stagger(self) -> None:
+        """Cut the first episodes at different steps. In lockstep, a rollout would hold only one phase of an
+        episode, and PPO would forget the others."""
+        recorders = self._experience.recorders
+        for index, recorder in enumerate(recorders):
+            if len(recorder.episode) >= self.clip_steps:  # explored, and about to be reset
+                self._experience.add(recorder.episode)
+            recorder.cut_at = math.ceil(self._episode_steps * (index + 1) / len(recorders))
+
+    def _update_statistics(self) -> None:
+        """Between rollouts only, so that PPO's update sees the policy that acted."""
+        if self._env.seen:
+            self.policy.observe(np.concatenate(self._env.seen))
+            self._env.seen.clear()
+
+    def clips(self, count: int) -> list[Clip]:
+        """Clips of the newest behaviour. A resumed agent has none at first, so it plays a little."""
+        self._experience.top_up(lambda: self.play(deterministic=False, steps=4 * self.clip_steps), self.clip_steps)
+        return self._experience.clips(count, self.clip_steps, self._rng)
+
+    def play(self, *, deterministic: bool, steps: int, seed: int | None = None) -> Episode:
+        """An episode outside training."""
+        self._spare = self._spare or Recorder(self._recipe.make(), np.random.default_rng(self.steps))
+        return self._spare.play(
+            lambda observation: self.policy.predict(observation, deterministic=deterministic)[0], steps=steps, seed=seed
+        )
+
+    def take_returns(self) -> tuple[float | None, float | None]:
+        """The mean learned and true return of the episodes that ended since the last call."""
+        returns, self._env.returns = self._env.returns, []
+        return _finite_mean([learned for learned, _ in returns]), _finite_mean([true for _, true in returns])
+
+    def close(self) -> None:
+        self._env.close()
+        if self._spare:
+            self._spare.close()
+
+
+def _finite_mean(values: list[float]) -> float | None:
+    mean = sum(values) / len(values) if values else math.nan
+    return float(mean) if math.isfinite(mean) else None

@@ -1,0 +1,65 @@
+"""Score a policy on the environment's own reward."""
+
+from typing import Any, Protocol, TypedDict
+
+import numpy as np
+
+from rlhp.envs.recipe import Recipe
+from rlhp.envs.recording import Episode, Recorder
+from rlhp.errors import InputError
+from rlhp.types import Observations, join
+
+SIDE_BY_SIDE = 16
+
+
+class Predictor(Protocol):
+    def predict(
+        self, observation: Any, state: Any = ..., episode_start: Any = ..., deterministic: bool = ...
+    ) -> Any: ...
+
+
+class Evaluation(TypedDict):
+    mean_return: float
+    std_return: float
+    episodes: int
+
+
+def play_episodes(policy: Predictor, recipe: Recipe, *, episodes: int, seed: int) -> list[Episode]:
+    """Whole episodes without exploration noise. Episode i starts from `seed + i`."""
+    played: list[Episode] = []
+    envs = [Recorder(recipe.make(), np.random.default_rng(seed)) for _ in range(min(episodes, SIDE_BY_SIDE))]
+    try:
+        while len(played) < episodes:
+            batch = envs[: episodes - len(played)]
+            for index, env in enumerate(batch):
+                env.reset(seed=seed + len(played) + index)
+            _play_out(policy, batch)
+            played += [env.episode for env in batch]
+    finally:
+        for env in envs:
+            env.close()
+    return played
+
+
+def _play_out(policy: Predictor, envs: list[Recorder]) -> None:
+    running, state, starting = [True] * len(envs), None, np.ones(len(envs), bool)
+    while any(running):
+        observations: Observations = join(np.array, [env.episode.observations[-1] for env in envs])
+        actions, state = policy.predict(observations, state, starting, True)
+        starting = np.zeros(len(envs), bool)
+        for index, env in enumerate(envs):
+            if running[index]:
+                running[index] = not any(env.step(actions[index])[2:4])
+
+
+def evaluate(policy: Predictor, recipe: Recipe, *, episodes: int, seed: int) -> Evaluation:
+    returns = []
+    for first in range(0, episodes, SIDE_BY_SIDE):  # a batch at a time, so that memory stays flat
+        played = play_episodes(policy, recipe, episodes=min(SIDE_BY_SIDE, episodes - first), seed=seed + first)
+        returns += [sum(episode.true_rewards) for episode in played]
+    if not np.isfinite(returns).all():
+        raise InputError(
+            f"{recipe.name} gives no reward to score by: its returns are NaN. "
+            "Watch the agent on the Progress page instead, with: rlhp label RUN"
+        )
+    return Evaluation(mean_return=float(np.mean(returns)), std_return=float(np.std(returns)), episodes=episodes)

@@ -1,0 +1,53 @@
+"""The agent's recent episodes, and clips cut from them."""
+
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+from rlhp.envs.recording import Episode, Recorder
+from rlhp.types import Clip
+
+ENDINGS_SHARE = 0.25  # of the candidates: endings are rare, and only they show whether ending is good
+FEWEST_CLIPS = 12
+
+
+class Experience:
+    """The episodes under way, and about `capacity` steps of the newest finished ones."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.recorders: list[Recorder] = []
+        self.finished: deque[Episode] = deque()
+        self._steps = 0
+
+    def add(self, episode: Episode) -> None:
+        self.finished.append(episode)
+        self._steps += len(episode)
+        while self._steps - len(self.finished[0]) >= self.capacity:
+            self._steps -= len(self.finished.popleft())
+
+    def top_up(self, play: Callable[[], Episode], steps: int) -> None:
+        """Play episodes until there is enough to cut different clips of `steps` steps from."""
+        while sum(map(len, self._usable(steps))) < FEWEST_CLIPS * steps and self._steps < self.capacity:
+            self.add(play())
+
+    def _usable(self, steps: int) -> list[Episode]:
+        running = [recorder.episode for recorder in self.recorders]
+        return [one for one in (*self.finished, *running) if len(one) >= steps or one.terminated]
+
+    def clips(self, count: int, steps: int, rng: np.random.Generator) -> list[Clip]:
+        """Clips of `steps` steps. One is shorter only if its episode ended there."""
+        episodes = self._usable(steps) or list(self.finished)
+        ended = [one for one in episodes if one.terminated and len(one) > steps]
+        clips = []
+        for index in rng.permutation(len(ended))[: int(count * ENDINGS_SHARE + rng.random())]:
+            shown = int(rng.integers(max(steps // 4, 1), steps + 1))
+            clips.append(ended[index].clip(len(ended[index]) - shown))
+        lengths = np.array([len(one) for one in episodes])
+        for index in rng.choice(len(episodes), count - len(clips), p=lengths / lengths.sum()):
+            # Drawn past both ends and clamped, or few clips would hold an episode's first and last steps.
+            latest = max(lengths[index] - steps, 0)
+            start = int(np.clip(rng.integers(-(steps // 4), latest + steps // 4 + 1), 0, latest))
+            clips.append(episodes[index].clip(start, min(start + steps, int(lengths[index]))))
+        return clips

@@ -1,0 +1,89 @@
+"""The reward that the stored labels imply."""
+
+import hashlib
+from collections.abc import Sequence
+
+import torch
+from sqlite_utils import Database
+from torch import Tensor
+
+from rlhp.config import Config
+from rlhp.learning.fit import Comparisons, fit
+from rlhp.learning.reward import RewardNet
+from rlhp.storage import clips, labels, queries, rounds
+from rlhp.storage.labels import Preference
+
+HIGHLIGHTS = 3  # of the best clips, and of the worst
+
+
+def label_digest(given: Sequence[Preference]) -> str:
+    return hashlib.blake2b(str([one.label_id for one in given]).encode(), digest_size=8).hexdigest()
+
+
+class PreferenceModel:
+    """A reward net, kept in step with the labels in a run."""
+
+    def __init__(self, db: Database, net: RewardNet, config: Config) -> None:
+        self._db, self.net, self._config = db, net, config
+        self._inputs: dict[int, Tensor] = {}
+        self._fitted: list[Preference] = []
+
+    @property
+    def labels(self) -> int:
+        return len(self._fitted)
+
+    @property
+    def digest(self) -> str:
+        return label_digest(self._fitted)
+
+    def comparisons(self, given: Sequence[Preference]) -> Comparisons:
+        ids, pairs = torch.tensor([[one.left_clip, one.right_clip] for one in given]).unique(return_inverse=True)
+        inputs = [self._clip_inputs(clip) for clip in ids.tolist()]
+        return Comparisons(inputs, pairs, torch.tensor([one.p_left for one in given]))
+
+    def _clip_inputs(self, clip: int) -> Tensor:
+        if clip not in self._inputs:
+            self._inputs[clip] = self.net.clip_inputs(clips.load_clip(self._db, clip))
+        return self._inputs[clip]
+
+    def update(self) -> None:
+        """Fit the labels, if they have changed, after scoring the new ones with the reward as it was."""
+        given = labels.training_set(self._db)
+        if given == self._fitted:
+            return
+        self._fitted = given
+        if not given:
+            self.net.scale.zero_()
+            return
+        unscored = labels.unscored(self._db)
+        if (new := [one for one in given if one.query_id in unscored]) and self.net.fitted:
+            queries.store_predictions(self._db, "forecast", _by_query(new, predict(self.net, self.comparisons(new))))
+        config = self._config
+        held_out = fit(self.net, self.comparisons(given), mistake_rate=config.reward.mistake_rate, seed=config.seed)
+        queries.store_predictions(self._db, "held_out", _by_query(given, held_out))
+
+    def store_highlights(self, latest: int | None) -> None:
+        """Note the labelled clips that the reward rates highest and lowest, and its view of `latest`."""
+        ids = sorted({clip for one in self._fitted for clip in (one.left_clip, one.right_clip)})
+        if not ids:
+            return
+        scores = self.net.logits(self.net.clip_features([self._clip_inputs(clip) for clip in ids]))
+        ranked, count = [ids[index] for index in scores.argsort()], min(HIGHLIGHTS, len(ids) // 2)
+        chosen = [("best", clip) for clip in ranked[::-1][:count]] + [("worst", clip) for clip in ranked[:count]]
+        found = []
+        for kind, clip in chosen + [("latest", latest)] * (latest is not None):
+            inputs = self.net.clip_inputs(clips.load_clip(self._db, clip or 0))
+            spread = self.net.opinions(self.net.step_features(inputs)).std(0) * self.net.scale
+            curves = (values.double().round(decimals=3).tolist() for values in (self.net(inputs), spread))
+            found.append(rounds.Highlight(kind, clip or 0, *curves))
+        rounds.set_highlights(self._db, found)
+
+
+def predict(net: RewardNet, data: Comparisons) -> Tensor:
+    """(pairs,): the chance that the left clip is preferred."""
+    scores = net.logits(net.clip_features(data.clips))
+    return torch.sigmoid(scores[data.pairs[:, 0]] - scores[data.pairs[:, 1]])
+
+
+def _by_query(given: Sequence[Preference], values: Tensor) -> list[tuple[int, float]]:
+    return list(zip((one.query_id for one in given), values.tolist(), strict=True))

@@ -1,0 +1,97 @@
+"""What the parts of one running trainer share: the run, its live settings, and a way to say what is going on."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from sqlite_utils import Database
+
+from rlhp.config import Config
+from rlhp.errors import InputError
+from rlhp.filming.renderer import Renderer
+from rlhp.learning.schedule import Schedule
+from rlhp.storage import labels, rounds
+from rlhp.storage.database import get_meta, set_meta
+from rlhp.storage.folder import RunFolder
+from rlhp.types import Progress, Quit, State
+
+POLL_SECONDS = 0.05
+BEAT_SECONDS = 0.5
+LIVE_SETTINGS = ("labels", "steps", "task")
+
+
+@dataclass
+class Session:
+    folder: RunFolder
+    db: Database
+    config: Config
+    renderer: Renderer | None = None
+    watchers: Sequence[Callable[[Progress], None]] = ()
+    stop: threading.Event = field(default_factory=threading.Event)  # set it to save and stop
+    steps: int = 0
+    rounds: int = 0
+    _said: tuple[State, str] = ("starting", "")
+    _said_at: float = 0.0
+    _config_stamp: tuple[int, int] = (0, 0)
+
+    @property
+    def labels(self) -> int:
+        return labels.totals(self.db)[0]
+
+    @property
+    def message(self) -> str:
+        return self._said[1]
+
+    @property
+    def films_live(self) -> bool:
+        return self.renderer is not None and self.renderer.live
+
+    def say(self, state: State, message: str, *, at_once: bool = False) -> None:
+        """Tell the page and the watchers. Repeating oneself is cheap, and is passed on twice a second."""
+        if (state, message) == self._said and time.monotonic() < self._said_at + BEAT_SECONDS and not at_once:
+            return
+        self._said, self._said_at = (state, message), time.monotonic()
+        rounds.beat(self.db, state, message, self.steps)
+        config = self.config
+        progress = Progress(state, message, config.task, self.labels, config.labels, self.steps, config.steps)
+        for watcher in self.watchers:
+            watcher(progress)
+
+    def wait(self, message: str) -> None:
+        """One short sleep. Callers loop on their own condition."""
+        self.attend()
+        self.say("waiting", message)
+        time.sleep(POLL_SECONDS)
+
+    def attend(self) -> None:
+        """Take up what changed outside: the budgets, the pause switch, the renderer's health."""
+        while True:
+            if self.stop.is_set():
+                raise Quit
+            self._reload_config()
+            if self.renderer:
+                self.renderer.supervise(self.db)
+            if not get_meta(self.db, "paused", False):
+                return
+            self.say("paused", "Paused from the page.")
+            time.sleep(POLL_SECONDS)
+
+    def _reload_config(self) -> None:
+        try:
+            stat = self.folder.config_file.stat()
+            if (stamp := (stat.st_mtime_ns, stat.st_ino)) != self._config_stamp:
+                stored, self._config_stamp = self.folder.read_config(), stamp
+                self.config = self.config.model_copy(update={key: getattr(stored, key) for key in LIVE_SETTINGS})
+        except (OSError, InputError):
+            pass  # someone is editing the file; the last good settings hold
+
+    def schedule(self) -> Schedule:
+        config = self.config
+        budgets = [config.labels, config.steps]
+        stored = get_meta(self.db, "schedule")
+        if stored is None or stored["budgets"] != budgets:
+            stored = {"budgets": budgets, "from": [self.labels, self.steps]}
+            set_meta(self.db, "schedule", stored)
+        rollout = config.ppo.n_envs * config.ppo.n_steps
+        return Schedule(config.labels, config.steps, config.queries.rounds, rollout, *stored["from"])

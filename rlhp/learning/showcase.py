@@ -1,0 +1,49 @@
+"""An episode of the agent after each round, for people to watch."""
+
+import time
+
+from rlhp.config import Config
+from rlhp.filming.worker import showcase_steps
+from rlhp.learning.agent import Agent
+from rlhp.learning.session import Session
+from rlhp.storage import clips, rounds
+from rlhp.storage.database import transaction
+from rlhp.storage.videos import Videos
+from rlhp.types import Clip
+
+STAGES = 8  # kept from the whole run, beside the newest
+LAST_FILM_SECONDS = 60
+
+
+def play_showcase(agent: Agent, config: Config) -> Clip:
+    """Always from the same start, so that one stage can be compared with another."""
+    steps = showcase_steps(config.video, agent.clip_steps)
+    return agent.play(deterministic=True, steps=steps, seed=config.seed).clip()
+
+
+def thin_showcases(session: Session) -> None:
+    """Keep the first, the newest two and an even spread between, so that the disk stays bounded."""
+    shown = rounds.showcases(session.db)
+    while len(shown) > STAGES + 1:
+        # One that was never filmed goes first, and then the one whose neighbours are closest.
+        index = min(
+            range(1, len(shown) - 2),
+            key=lambda at: (
+                session.folder.video(shown[at].showcase or 0).exists(),
+                shown[at + 1].steps - shown[at - 1].steps,
+            ),
+        )
+        dropped = shown.pop(index)
+        with transaction(session.db):
+            rounds.set_showcase(session.db, dropped.number, None)
+            clips.delete_if_unused(session.db, dropped.showcase or 0)
+        Videos(session.folder).remove(dropped.showcase or 0)
+
+
+def wait_for_showcase(session: Session) -> None:
+    """Let the renderer film the final agent before the run ends."""
+    deadline = time.monotonic() + LAST_FILM_SECONDS
+    while session.renderer and (last := rounds.last_round(session.db)) and time.monotonic() < deadline:
+        if last.showcase is not None and Videos(session.folder).is_settled(last.showcase):
+            return
+        session.wait("Filming the final agent.")

@@ -1,0 +1,59 @@
+"""A stand-in for a person, which answers from the environment's own reward."""
+
+from collections import deque
+
+import numpy as np
+
+from rlhp.config import Config, TeacherKind
+from rlhp.errors import InputError
+from rlhp.types import Choice, Clip
+
+MYOPIC_DISCOUNT = 0.9
+RECENT_PAIRS = 50
+
+
+class SyntheticGatherer:
+    """Answers from the environment's reward, as one of the B-Pref benchmark's teachers.
+
+    Args:
+        kind: `perfect` prefers the higher return. `stochastic` draws from a Bradley-Terry model of the
+            returns. `mistaken` swaps left and right at `rate`. `skipping` skips a pair whose better clip is
+            among the worst `rate` of recent clips. `tying` ties a pair whose returns are closer than `rate`
+            times the spread of recent ones. `myopic` remembers mostly a clip's end. `random` tosses a coin.
+        rate: See `kind`.
+        seed: Seeds its mistakes.
+    """
+
+    name = "synthetic"
+
+    def __init__(self, kind: TeacherKind = "perfect", *, rate: float = 0.1, seed: int = 0) -> None:
+        self._settings = Config(teacher={"kind": kind, "rate": rate}).teacher
+        self._rng = np.random.default_rng(seed)
+        self._recent: deque[float] = deque(maxlen=2 * RECENT_PAIRS)
+
+    def __call__(self, left: Clip, right: Clip) -> Choice:
+        kind, rate = self._settings.kind, self._settings.rate
+        if kind == "random":
+            return "left" if self._rng.random() < 0.5 else "right"
+        horizon = max(len(left), len(right))
+        returns = self._return(left, horizon), self._return(right, horizon)
+        self._recent.extend(returns)
+        lead = returns[0] - returns[1]
+        if kind == "skipping" and max(returns) < np.quantile(self._recent, rate):
+            return "skip"
+        if kind == "stochastic":
+            lead += self._rng.logistic()
+        if abs(lead) <= (rate * np.ptp(self._recent) if kind == "tying" else 0):
+            return "tie"
+        if kind == "mistaken" and self._rng.random() < rate:
+            lead = -lead
+        return "left" if lead > 0 else "right"
+
+    def _return(self, clip: Clip, horizon: int) -> float:
+        if clip.true_rewards is None or not np.isfinite(clip.true_rewards).all():
+            raise InputError(
+                "The synthetic teacher answers from the environment's reward, which is missing or NaN here. "
+                "Label these clips yourself, with: --labeler browser"
+            )
+        discount = MYOPIC_DISCOUNT if self._settings.kind == "myopic" else 1.0
+        return float(clip.true_rewards @ discount ** np.arange(horizon - 1, horizon - 1 - len(clip), -1))

@@ -1,0 +1,1 @@
+"""The run folder and everything stored in it. All SQL lives here."""

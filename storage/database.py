@@ -1,0 +1,119 @@
+"""Connections, transactions and migrations."""
+
+import json
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from sqlite_utils import Database
+
+from rlhp.errors import InputError, RlhpError
+from rlhp.storage.schema import APPLICATION_ID, MIGRATIONS
+
+BUSY_SECONDS = 30.0
+
+
+@contextmanager
+def connect(path: Path, *, patience: float = BUSY_SECONDS) -> Iterator[Database]:
+    """A connection for one thread. `patience` is how long to wait for another writer."""
+    try:
+        connection = sqlite3.connect(
+            f"{path.absolute().as_uri()}?mode=rw", uri=True, timeout=patience, isolation_level=None
+        )
+        try:
+            db = Database(connection, execute_plugins=False)
+            db.execute("PRAGMA foreign_keys = ON")
+            db.execute("PRAGMA synchronous = FULL")
+            yield db
+        finally:
+            connection.close()
+    except sqlite3.DatabaseError as error:
+        if type(error) not in (sqlite3.DatabaseError, sqlite3.OperationalError):
+            raise
+        raise RlhpError(f"Cannot use {path}: {error}. {_advice(error)}".strip()) from error
+
+
+def _advice(error: sqlite3.DatabaseError) -> str:
+    name = getattr(error, "sqlite_errorname", "")
+    if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        return "The file is damaged: restore it from a copy."
+    if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+        return "Check that the disk has room, then run the same command again."
+    if name.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN")):
+        return "Check that the folder exists and that you may write to it."
+    if name.startswith("SQLITE_BUSY"):
+        return "Close the other program that is writing to it, then try again."
+    return ""
+
+
+@contextmanager
+def transaction(db: Database) -> Iterator[None]:
+    """Take the write lock first: a deferred BEGIN that reads and then writes fails without waiting."""
+    if db.conn.in_transaction:
+        yield
+        return
+    db.execute("BEGIN IMMEDIATE")
+    try:
+        yield
+        db.execute("COMMIT")
+    finally:
+        if db.conn.in_transaction:
+            db.execute("ROLLBACK")
+
+
+def rows(db: Database, sql: str, parameters: Any = None) -> list[dict[str, Any]]:
+    """All rows at once: a half-read cursor would block the next write."""
+    cursor = db.execute(sql, parameters)
+    names = [column[0] for column in cursor.description]
+    return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+
+
+def scalar(db: Database, sql: str, parameters: Any = None) -> Any:
+    found = db.execute(sql, parameters).fetchall()
+    return found[0][0] if found else None
+
+
+def insert(db: Database, table: str, **values: Any) -> int:
+    marks = ", ".join("?" * len(values))
+    cursor = db.execute(f"INSERT INTO {table} ({', '.join(values)}) VALUES ({marks})", list(values.values()))
+    return int(cursor.lastrowid or 0)
+
+
+def migrate(path: Path, migrations: Sequence[str] = MIGRATIONS) -> None:
+    """Bring the database to the newest format, each step whole or not at all."""
+    with connect(path) as db:
+        if _format(db, path, len(migrations)) == len(migrations):
+            return
+        with FileLock(path.with_name(".migration.lock")):
+            db.enable_wal()
+            for number in range(_format(db, path, len(migrations)), len(migrations)):
+                with transaction(db):
+                    db.executescript(migrations[number])
+                    db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+                    db.execute(f"PRAGMA user_version = {number + 1}")
+
+
+def _format(db: Database, path: Path, newest: int) -> int:
+    [(found, owner, tables)] = db.execute(
+        "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_master)"
+        " FROM pragma_user_version, pragma_application_id"
+    ).fetchall()
+    if tables and owner != APPLICATION_ID:
+        raise InputError(f"{path.parent} is not a run: its {path.name} was written by another program.")
+    if found > newest:
+        raise InputError(
+            f"{path.parent} has format {found}, and this rlhp reads up to {newest}. Upgrade rlhp to open it."
+        )
+    return int(found)
+
+
+def get_meta(db: Database, key: str, default: Any = None) -> Any:
+    value = scalar(db, "SELECT value FROM meta WHERE key = ?", [key])
+    return default if value is None else json.loads(value)
+
+
+def set_meta(db: Database, key: str, value: Any) -> None:
+    db.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", [key, json.dumps(value)])

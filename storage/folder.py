@@ -1,0 +1,145 @@
+"""The run folder: where each thing is, its settings, and the lock that allows one trainer."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import tomli_w
+from filelock import FileLock, Timeout
+from sqlite_utils import Database
+
+from rlhp.config import Config, read_settings, updated
+from rlhp.errors import InputError, RlhpError
+from rlhp.storage import files
+from rlhp.storage.database import BUSY_SECONDS, connect, migrate
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def at(cls, path: str | os.PathLike[str]) -> Self:
+        """The folder where a run is, or would be. Absolute, since a notebook may change directory."""
+        return cls(Path(path).expanduser().absolute())
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> Self:
+        folder = cls.at(path)
+        if not folder.exists:
+            found = "holds no run.db" if folder.path.is_dir() else "is not a folder"
+            raise InputError(
+                f"{path} is not a run: it {found if folder.path.exists() else 'does not exist'}. "
+                "Check the path, or start a run with: rlhp train RUN --env ID"
+            )
+        migrate(folder.database)
+        return folder
+
+    def _require_vacant(self) -> None:
+        """Refuse to make a run among somebody's other files."""
+        if self.path.is_file():
+            raise InputError(f"{self.path} is a file, not a run. Give a new folder's name.")
+        ours = (".", self.config_file.name, self.logs.name)  # what a run killed at its start may have left
+        if self.path.is_dir() and any(not entry.name.startswith(ours) for entry in self.path.iterdir()):
+            raise InputError(f"{self.path} is not a run, and it is not empty. Give a new or empty folder.")
+
+    def create(self, config: Config) -> None:
+        """Store the settings, and make the database if there is none."""
+        self.write_config(config)
+        self.database.touch()
+        migrate(self.database)
+
+    @property
+    def exists(self) -> bool:
+        return self.database.is_file()
+
+    @property
+    def database(self) -> Path:
+        return self.path / "run.db"
+
+    @property
+    def config_file(self) -> Path:
+        return self.path / "config.toml"
+
+    @property
+    def videos(self) -> Path:
+        return self.path / "videos"
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
+    def logs(self) -> Path:
+        return self.path / "logs"
+
+    def video(self, clip_id: int) -> Path:
+        return self.videos / f"{clip_id}.mp4"
+
+    def checkpoint(self, round_number: int) -> Path:
+        return self.checkpoints / f"{round_number:05}.safetensors"
+
+    def connect(self, *, patience: float = BUSY_SECONDS) -> AbstractContextManager[Database]:
+        return connect(self.database, patience=patience)
+
+    def read_config(self) -> Config:
+        return Config(**read_settings(self.config_file))
+
+    def write_config(self, config: Config) -> None:
+        settings = config.model_copy(update={"env": config.env_name}).model_dump(exclude_none=True)
+        try:
+            text = tomli_w.dumps(settings)
+        except TypeError:
+            raise InputError("env_kwargs and wrappers cannot hold None: leave that argument out.") from None
+        files.write(self.config_file, text.encode(errors="replace"))
+
+    def change_config(self, changes: Mapping[str, Any]) -> None:
+        with FileLock(self.path / ".config.lock"):
+            self.write_config(updated(self.read_config(), changes))
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Hold the trainer's lock, which the operating system frees however its holder ends.
+
+        The folder is made if need be, and taken away again if no run was created in it.
+        """
+        made = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
+        if not self.exists:
+            self._require_vacant()
+        lock = FileLock(self.path / ".trainer.lock")
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire(timeout=1)  # `has_trainer` holds it for an instant
+        except Timeout:
+            raise RlhpError(
+                f"Another trainer is already running on {self.path}. Stop it first, or use another folder."
+            ) from None
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to {self.path}: {error.strerror}. Use a folder that you may write to."
+            ) from None
+        try:
+            if self.exists:
+                migrate(self.database)
+            yield
+        finally:
+            if not self.exists:
+                for leftover in (self.logs / "renderer.log", Path(lock.lock_file)):
+                    leftover.unlink(missing_ok=True)
+                for folder in (self.logs, *made):
+                    with suppress(OSError):
+                        folder.rmdir()
+            lock.release()
+
+    def has_trainer(self) -> bool:
+        try:
+            # Askers take turns, so that none takes another for a trainer.
+            with FileLock(self.path / ".asking.lock"), FileLock(self.path / ".trainer.lock", timeout=0):
+                return False
+        except Timeout:
+            return True
+        except OSError:  # a folder that we may only read
+            return False

@@ -1,0 +1,68 @@
+"""The queue of pairs that wait for an answer."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlite_utils import Database
+
+from rlhp.storage.clips import add_clip
+from rlhp.storage.database import insert, scalar, transaction
+from rlhp.types import Clip
+
+
+@dataclass(frozen=True)
+class Query:
+    id: int
+    left_clip: int
+    right_clip: int
+
+    @property
+    def clips(self) -> tuple[int, int]:
+        return self.left_clip, self.right_clip
+
+
+def add_query(db: Database, left: Clip | int, right: Clip | int, *, round_number: int | None, wanted: int = 1) -> Query:
+    """Queue two clips, each either new or the id of a stored one."""
+    with transaction(db):
+        left_id, right_id = (
+            clip if isinstance(clip, int) else add_clip(db, clip, round_number=round_number) for clip in (left, right)
+        )
+        db.execute("DELETE FROM stock WHERE clip IN (?, ?)", [left_id, right_id])
+        query_id = insert(db, "queries", left_clip=left_id, right_clip=right_id, round=round_number, wanted=wanted)
+    return Query(query_id, left_id, right_id)
+
+
+def stock(db: Database) -> list[int]:
+    return [clip for (clip,) in db.execute("SELECT clip FROM stock ORDER BY clip").fetchall()]
+
+
+def add_to_stock(db: Database, clip_id: int) -> None:
+    insert(db, "stock", clip=clip_id)
+
+
+def get_query(db: Database, query_id: int) -> Query | None:
+    found = db.execute("SELECT id, left_clip, right_clip FROM queries WHERE id = ?", [query_id]).fetchall()
+    return Query(*found[0]) if found else None
+
+
+def pending(db: Database) -> list[Query]:
+    """The queries that nobody has answered, oldest first."""
+    sql = "SELECT id, left_clip, right_clip FROM queries WHERE answers < wanted AND answers = 0 ORDER BY id"
+    return [Query(*row) for row in db.execute(sql).fetchall()]
+
+
+def withdraw(db: Database, query_id: int) -> None:
+    """Stop asking a query. An answer that is already on its way is still stored."""
+    db.execute("UPDATE queries SET wanted = 0 WHERE id = ?", [query_id])
+
+
+def asked(db: Database) -> int:
+    return int(scalar(db, "SELECT coalesce(max(id), 0) FROM queries"))
+
+
+def store_predictions(
+    db: Database, column: Literal["forecast", "held_out"], p_left: Iterable[tuple[int, float]]
+) -> None:
+    with transaction(db):
+        db.conn.executemany(f"UPDATE queries SET {column} = ?2 WHERE id = ?1", p_left)

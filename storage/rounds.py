@@ -1,0 +1,82 @@
+"""What the trainer stores about its own work: rounds, highlights and its heartbeat."""
+
+import json
+import time
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+
+from sqlite_utils import Database
+
+from rlhp.storage.database import insert, rows, transaction
+from rlhp.types import State
+
+
+@dataclass(frozen=True)
+class Round:
+    number: int
+    steps: int
+    labels: int
+    label_digest: str
+    learned_return: float | None
+    true_return: float | None
+    showcase: int | None = None
+    created_at: float = field(default_factory=time.time)
+
+    @property
+    def metrics(self) -> dict[str, float | None]:
+        returns = {"learned_return": self.learned_return, "true_return": self.true_return}
+        return {"round": self.number, "steps": self.steps, "labels": self.labels, **returns}
+
+
+@dataclass(frozen=True)
+class Highlight:
+    kind: str  # "best", "worst" or "latest"
+    clip: int
+    rewards: list[float]
+    spread: list[float]
+
+
+def add_round(db: Database, finished: Round) -> None:
+    """Inserting the row is what commits the round's checkpoint."""
+    insert(db, "rounds", **asdict(finished))
+
+
+def all_rounds(db: Database) -> list[Round]:
+    return [Round(**row) for row in rows(db, "SELECT * FROM rounds ORDER BY number")]
+
+
+def last_round(db: Database) -> Round | None:
+    found = rows(db, "SELECT * FROM rounds ORDER BY number DESC LIMIT 1")
+    return Round(**found[0]) if found else None
+
+
+def showcases(db: Database) -> list[Round]:
+    """The rounds that have an episode to show, oldest first."""
+    sql = "SELECT * FROM rounds WHERE showcase IS NOT NULL ORDER BY number"
+    return [Round(**row) for row in rows(db, sql)]
+
+
+def set_showcase(db: Database, number: int, clip_id: int | None) -> None:
+    db.execute("UPDATE rounds SET showcase = ? WHERE number = ?", [clip_id, number])
+
+
+def set_highlights(db: Database, found: Iterable[Highlight]) -> None:
+    with transaction(db):
+        db.execute("DELETE FROM highlights")
+        for one in found:
+            curves = {"rewards": json.dumps(one.rewards), "spread": json.dumps(one.spread)}
+            insert(db, "highlights", kind=one.kind, clip=one.clip, **curves)
+
+
+def highlights(db: Database) -> list[Highlight]:
+    found = db.execute("SELECT kind, clip, rewards, spread FROM highlights ORDER BY rowid").fetchall()
+    return [Highlight(kind, clip, json.loads(mean), json.loads(spread)) for kind, clip, mean, spread in found]
+
+
+def beat(db: Database, state: State, message: str, steps: int) -> None:
+    db.execute("INSERT OR REPLACE INTO heartbeat VALUES (1, ?, ?, ?)", [state, message, steps])
+
+
+def last_beat(db: Database) -> tuple[State, str, int]:
+    found = db.execute("SELECT state, message, steps FROM heartbeat").fetchall()
+    return found[0] if found else ("stopped", "", 0)

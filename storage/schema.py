@@ -1,0 +1,115 @@
+"""The tables of run.db, as the migrations that build them. `PRAGMA user_version` is the format number."""
+
+FORMAT_1 = """
+CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);  -- values are JSON
+
+-- AUTOINCREMENT, because videos and open tabs refer to ids, which must never be used again.
+CREATE TABLE clips (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    round INTEGER,              -- rounds that the agent had trained; NULL if imported
+    steps INTEGER NOT NULL,
+    terminated INTEGER NOT NULL,
+    digest TEXT NOT NULL,       -- of the arrays: an import recognises a clip by it
+    true_rewards BLOB,          -- float64, apart from the arrays, which is all that learning reads
+    replay BLOB,                -- npz: seed, lead_actions
+    arrays BLOB NOT NULL        -- npz: observations, actions. Last, so other columns read quickly
+);
+CREATE INDEX clips_by_digest ON clips (digest);
+
+CREATE TABLE queries (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    left_clip INTEGER NOT NULL REFERENCES clips,
+    right_clip INTEGER NOT NULL REFERENCES clips,
+    round INTEGER,
+    wanted INTEGER NOT NULL,             -- labelers to ask; 0 once withdrawn
+    answers INTEGER NOT NULL DEFAULT 0,  -- live labels, skips included; kept by the triggers
+    forecast REAL,                       -- the model's p_left before it trained on this query
+    held_out REAL                        -- the latest model's p_left, had it not seen this query
+);
+CREATE INDEX open_queries ON queries (answers, id) WHERE answers < wanted;
+CREATE INDEX queries_by_left_clip ON queries (left_clip);
+CREATE INDEX queries_by_right_clip ON queries (right_clip);
+
+-- Clips that were filmed live, from an environment that does not replay, and are not yet paired.
+CREATE TABLE stock (clip INTEGER PRIMARY KEY REFERENCES clips);
+
+CREATE TABLE labelers (
+    name TEXT PRIMARY KEY,
+    owner INTEGER NOT NULL DEFAULT 0,    -- a labeler's link cannot take this name
+    excluded INTEGER NOT NULL DEFAULT 0  -- left out of training
+);
+
+CREATE TABLE labels (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    query_id INTEGER NOT NULL REFERENCES queries,
+    labeler TEXT NOT NULL REFERENCES labelers,
+    choice TEXT NOT NULL CHECK (choice IN ('left', 'right', 'tie', 'skip')),
+    created_at REAL NOT NULL,
+    retracted_at REAL,
+    seconds REAL,               -- how long the labeler looked
+    receipt TEXT UNIQUE         -- chosen by the sender, so that sending twice stores once
+);
+CREATE UNIQUE INDEX one_live_label ON labels (query_id, labeler) WHERE retracted_at IS NULL;
+CREATE INDEX labels_by_query ON labels (query_id);
+CREATE INDEX labels_by_labeler ON labels (labeler, id);
+
+-- One row of running totals, so that polling costs the same at any size.
+CREATE TABLE totals (labels INTEGER NOT NULL, skips INTEGER NOT NULL);
+INSERT INTO totals VALUES (0, 0);
+
+CREATE TRIGGER label_given AFTER INSERT ON labels WHEN new.retracted_at IS NULL BEGIN
+    UPDATE queries SET answers = answers + 1 WHERE id = new.query_id;
+    UPDATE totals SET labels = labels + (new.choice != 'skip'), skips = skips + (new.choice = 'skip');
+END;
+CREATE TRIGGER label_retracted AFTER UPDATE OF retracted_at ON labels
+WHEN old.retracted_at IS NULL AND new.retracted_at IS NOT NULL BEGIN
+    UPDATE queries SET answers = answers - 1 WHERE id = new.query_id;
+    UPDATE totals SET labels = labels - (new.choice != 'skip'), skips = skips - (new.choice = 'skip');
+END;
+CREATE TRIGGER labels_are_kept BEFORE DELETE ON labels BEGIN
+    SELECT RAISE(ABORT, 'a label is never deleted: set retracted_at');
+END;
+
+CREATE VIEW preferences AS
+SELECT labels.id AS label_id, query_id, left_clip, right_clip, labeler,
+       CASE choice WHEN 'left' THEN 1.0 WHEN 'right' THEN 0.0 ELSE 0.5 END AS p_left
+FROM labels JOIN queries ON queries.id = query_id
+WHERE retracted_at IS NULL AND choice != 'skip';
+
+CREATE TABLE leases (
+    query_id INTEGER PRIMARY KEY REFERENCES queries ON DELETE CASCADE,
+    labeler TEXT NOT NULL,
+    tab TEXT NOT NULL,
+    expires_at REAL NOT NULL
+);
+
+CREATE TABLE rounds (
+    number INTEGER PRIMARY KEY,
+    steps INTEGER NOT NULL,     -- in all, at the round's end
+    labels INTEGER NOT NULL,    -- that the reward was fitted on
+    label_digest TEXT NOT NULL, -- of those labels: tells whether they have changed since
+    learned_return REAL,
+    true_return REAL,
+    showcase INTEGER REFERENCES clips ON DELETE SET NULL,  -- an episode of this agent, to be filmed
+    created_at REAL NOT NULL
+);
+
+-- Clips that show what the latest reward model likes and dislikes.
+CREATE TABLE highlights (
+    kind TEXT NOT NULL,
+    clip INTEGER NOT NULL REFERENCES clips ON DELETE CASCADE,
+    rewards TEXT NOT NULL,      -- JSON, a number a step
+    spread TEXT NOT NULL
+);
+
+CREATE TABLE heartbeat (
+    id INTEGER PRIMARY KEY CHECK (id = 1),
+    state TEXT NOT NULL,
+    message TEXT NOT NULL,
+    steps INTEGER NOT NULL
+);
+"""
+
+# Append only: entry n takes a database from format n to format n + 1.
+MIGRATIONS = [FORMAT_1]
+APPLICATION_ID = 0x524C4850  # "RLHP"

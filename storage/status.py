@@ -1,0 +1,54 @@
+"""Where a run stands, as the command line, Python and the page all report it."""
+
+from typing import TypedDict
+
+from sqlite_utils import Database
+
+from rlhp.storage import labels, queries, rounds
+from rlhp.storage.folder import RunFolder
+from rlhp.types import Progress, State
+
+
+class Status(TypedDict):
+    state: State
+    message: str
+    env: str | None
+    labels: int
+    label_budget: int
+    skips: int
+    pending: int
+    steps: int
+    step_budget: int
+    rounds: int
+    accuracy: float | None
+
+
+def read_progress(folder: RunFolder, db: Database) -> Progress:
+    config = folder.read_config()
+    running = folder.has_trainer()  # asked first: a trainer writes its last words before it lets go
+    state, message, steps = rounds.last_beat(db)
+    given, _ = labels.totals(db)
+    if not running:
+        last = rounds.last_round(db)
+        steps = last.steps if last else 0
+        more_to_do = steps < config.steps or (config.labeler != "none" and given < config.labels)
+        if state != "failed" and (state != "finished" or more_to_do):
+            state, message = "stopped", "The trainer is not running. `rlhp train` on this run resumes it."
+    return Progress(state, message, config.task, given, config.labels, steps, config.steps)
+
+
+def read_status(folder: RunFolder, db: Database) -> Status:
+    progress, last, hits = read_progress(folder, db), rounds.last_round(db), labels.forecast_hits(db)
+    return Status(
+        state=progress.state,
+        message=progress.message,
+        env=folder.read_config().env_name,
+        labels=progress.labels,
+        label_budget=progress.label_budget,
+        skips=labels.totals(db)[1],
+        pending=len(queries.pending(db)),
+        steps=progress.steps,
+        step_budget=progress.step_budget,
+        rounds=last.number if last else 0,
+        accuracy=sum(hits) / len(hits) if hits else None,
+    )

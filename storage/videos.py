@@ -1,0 +1,73 @@
+"""The state of each clip's video, kept in the files themselves, so that deleting videos/ is harmless.
+
+12.mp4     filmed           12.tries   being filmed; its size counts the tries
+12.failed  why it was not   wanted/12  the page has asked for it
+"""
+
+import contextlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlite_utils import Database
+
+from rlhp.storage import files, rounds
+from rlhp.storage.folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Videos:
+    folder: RunFolder
+
+    def _marker(self, clip_id: int, kind: str) -> Path:
+        return self.folder.video(clip_id).with_suffix(f".{kind}")
+
+    @property
+    def scratch(self) -> Path:
+        """For a video whose clip has no id yet."""
+        return self.folder.videos / f"{files.PARTIAL}live.mp4"
+
+    def is_filmed(self, clip_id: int) -> bool:
+        return self.folder.video(clip_id).exists()
+
+    def stages(self, db: Database) -> list[rounds.Round]:
+        """The rounds whose agent has been filmed, oldest first."""
+        return [stage for stage in rounds.showcases(db) if self.is_filmed(stage.showcase or 0)]
+
+    def failure(self, clip_id: int) -> str | None:
+        try:
+            return self._marker(clip_id, "failed").read_text()
+        except FileNotFoundError:
+            return None
+
+    def is_settled(self, clip_id: int) -> bool:
+        return self.is_filmed(clip_id) or self.failure(clip_id) is not None
+
+    def count_try(self, clip_id: int) -> int:
+        self.folder.videos.mkdir(exist_ok=True)
+        with self._marker(clip_id, "tries").open("ab") as tries:
+            tries.write(b".")
+            return tries.tell()
+
+    def settle(self, clip_id: int, *, failure: str | None) -> None:
+        if failure is not None:
+            files.write(self._marker(clip_id, "failed"), failure.encode(errors="replace"))
+        self._marker(clip_id, "tries").unlink(missing_ok=True)
+        (self.folder.videos / "wanted" / str(clip_id)).unlink(missing_ok=True)
+
+    def request(self, clip_id: int) -> None:
+        """Ask a running renderer, or the next one, to film a clip that someone wants to see again."""
+        if not self.is_settled(clip_id):
+            with contextlib.suppress(OSError):
+                (self.folder.videos / "wanted").mkdir(parents=True, exist_ok=True)
+                (self.folder.videos / "wanted" / str(clip_id)).touch()
+
+    def requested(self) -> list[int]:
+        return sorted(int(path.name) for path in (self.folder.videos / "wanted").glob("*") if path.name.isdigit())
+
+    def remove(self, clip_id: int) -> None:
+        for kind in ("mp4", "failed", "tries"):
+            self._marker(clip_id, kind).unlink(missing_ok=True)
+
+    def remove_partial(self) -> None:
+        for path in self.folder.videos.glob(f"{files.PARTIAL}*"):
+            path.unlink(missing_ok=True)
