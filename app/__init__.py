@@ -1,0 +1,1 @@
+"""What people label in: the page, its server and the notebook gatherer."""

@@ -1,0 +1,122 @@
+"""The labeling view's logic: take a tab's answers, and hand it the pairs to show next."""
+
+import unicodedata
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+from sqlite_utils import Database
+
+from rlhp.storage import clips, labels, leases, queries, team
+from rlhp.storage.database import transaction
+from rlhp.storage.folder import RunFolder
+from rlhp.storage.queries import Query
+from rlhp.storage.status import read_progress
+from rlhp.storage.videos import Videos
+from rlhp.types import Choice
+
+PAIRS_IN_HAND = 2  # one on screen, one preloaded
+UNDO_DEPTH = 50
+LONGEST_NAME = 100
+SOLE_OWNER = "owner"  # the name of someone who labels alone
+RowId = Annotated[int, Field(ge=1, lt=2**53)]
+Key = Annotated[str, Field(min_length=1, max_length=64)]
+
+
+class Answer(BaseModel):
+    receipt: Key
+    query: RowId
+    choice: Choice
+    seconds: float | None = Field(None, ge=0, allow_inf_nan=False)
+
+
+class TakeBack(BaseModel):
+    receipt: Key
+    undo: Key  # the answer's receipt
+
+
+class Visit(BaseModel):
+    """What a tab sends, again and again, until it has seen the result of each action."""
+
+    tab: Key
+    name: str
+    actions: list[Answer | TakeBack] = Field([], max_length=1000)
+    holding: list[RowId] = Field([], max_length=10)
+    away: bool = False
+
+
+def clean_name(name: str) -> str:
+    printable = "".join(char if unicodedata.category(char) not in ("Cc", "Cs") else " " for char in name)
+    return " ".join(unicodedata.normalize("NFC", printable).split())
+
+
+def name_problem(db: Database, name: str, *, owner: bool) -> str | None:
+    if not name:
+        return "Please give a name."
+    if len(name) > LONGEST_NAME:
+        return f"A name can have {LONGEST_NAME} characters at most."
+    if not owner and (name.casefold() == SOLE_OWNER or team.is_owners_name(db, name)):
+        return "The run's owner uses that name. Please choose another."
+    return None
+
+
+def serve_visit(folder: RunFolder, db: Database, visit: Visit) -> dict[str, Any]:
+    """Apply the actions, each at most once however often it is sent, and describe what the tab should show."""
+    if visit.actions:
+        with transaction(db):  # one lock, so that nobody else is handed a pair between its undo and its lease
+            results = {action.receipt: _apply(db, visit.name, action) for action in visit.actions}
+            reopened = [result["reopened"] for result in results.values() if "reopened" in result]
+            held = _lease(folder, db, visit, reopened[::-1] + visit.holding)
+    else:
+        results, held = {}, _lease(folder, db, visit, visit.holding)
+    return {
+        "results": results,
+        "pairs": [{"id": query.id, "clips": pair_view(db, query.clips)} for query in held],
+        "undoable": labels.recent_receipts(db, visit.name, UNDO_DEPTH),
+        "progress": asdict(read_progress(folder, db)),
+        "agent": _latest_agent(folder, db),
+    }
+
+
+def _apply(db: Database, name: str, action: Answer | TakeBack) -> dict[str, Any]:
+    if isinstance(action, TakeBack):
+        label = labels.get_label(db, labels.label_with_receipt(db, action.undo) or 0)
+        if label is None or label["labeler"] != name:
+            return {"refused": "There was nothing to undo."}
+        labels.retract(db, label["id"])
+        return {"reopened": label["query_id"]}
+    if queries.get_query(db, action.query) is None:
+        return {"refused": "That pair is not in this run."}
+    if labels.add_label(db, action.query, name, action.choice, seconds=action.seconds, receipt=action.receipt) is None:
+        return {"refused": "You had already answered that pair in another tab. The first answer stands."}
+    return {}
+
+
+def _lease(folder: RunFolder, db: Database, visit: Visit, keep: list[int]) -> list[Query]:
+    videos = Videos(folder)
+    unspent = folder.read_config().labels - labels.totals(db)[0]
+    # A pair that is already in hand stays there, whatever other tabs hold.
+    room = min(max(unspent - leases.held_elsewhere(db, visit.tab), len(keep)), unspent, PAIRS_IN_HAND)
+    return leases.hold(
+        db,
+        visit.name,
+        visit.tab,
+        keep=keep,
+        count=0 if visit.away else max(room, 0),
+        is_ready=lambda query: all(map(videos.is_filmed, query.clips)),
+    )
+
+
+def clip_url(clip_id: int) -> str:
+    return f"/studio/clips/{clip_id}.mp4"
+
+
+def pair_view(db: Database, clip_ids: tuple[int, ...]) -> list[dict[str, Any]]:
+    """All that a labeler may know about clips: nothing of the model's opinion or the true reward."""
+    return [{"id": clip, "url": clip_url(clip), "ends": clips.outline(db, clip)[1]} for clip in clip_ids]
+
+
+def _latest_agent(folder: RunFolder, db: Database) -> dict[str, Any] | None:
+    if not (filmed := Videos(folder).stages(db)):
+        return None
+    return {"url": clip_url(filmed[-1].showcase or 0), "steps": filmed[-1].steps, "labels": filmed[-1].labels}

@@ -1,0 +1,122 @@
+"""Start the page's server as a child process, and keep it running."""
+
+import contextlib
+import errno
+import logging
+import os
+import socket
+import sys
+import threading
+import webbrowser
+from dataclasses import dataclass
+from typing import Self
+
+from rlhp.children import Child, Ready
+from rlhp.errors import InputError, RlhpError
+from rlhp.storage.folder import RunFolder
+from rlhp.storage.tokens import Role, read_tokens
+
+LOOPBACK = "127.0.0.1"
+FIRST_PORT = 8501
+START_SECONDS = 60
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class PageOptions:
+    host: str | None = None  # given: the page is shared
+    port: int | None = None  # None: the first free one
+    open_browser: bool = True
+    allowed_hosts: tuple[str, ...] = ()
+
+    @property
+    def shared(self) -> bool:
+        return self.host is not None or bool(self.allowed_hosts)
+
+
+@dataclass(frozen=True)
+class Site:
+    """What the server's process is told."""
+
+    folder: RunFolder
+    options: PageOptions
+    descriptor: int  # of the listening socket
+
+    def __call__(self, ready: Ready) -> None:
+        from rlhp.app.server import serve
+
+        serve(self, ready)
+
+
+class Page(contextlib.AbstractContextManager["Page"]):
+    """Entering takes the port, so that a clash shows before any slow work. `start` begins to serve."""
+
+    def __init__(self, folder: RunFolder, options: PageOptions) -> None:
+        self._folder, self._options = folder, options
+        self._child: Child | None = None
+
+    def __enter__(self) -> Self:
+        self._socket = _listen(self._options.host or LOOPBACK, self._options.port)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._child:
+            self._child.stop()
+        self._socket.close()
+
+    def start(self) -> None:
+        site = Site(self._folder, self._options, self._socket.fileno())
+        log_file = self._folder.logs / "page.log"
+        self._child = Child("page", site, log=log_file, pass_fds=[site.descriptor])
+        try:
+            self._child.wait_until_ready(START_SECONDS)
+        except RlhpError as error:
+            raise RlhpError(f"The page did not start: {str(error).rstrip('.')}. See {log_file}.") from None
+
+    def supervise(self) -> None:
+        if self._child and not self._child.alive:
+            log.warning("The page's server ended, and is being started again.")
+            self._child.stop()
+            try:
+                self.start()
+            except RlhpError:  # once more, since whatever killed the first may have hit this one too
+                self._child.stop()
+                self.start()
+
+    @property
+    def links(self) -> dict[Role, str]:
+        """The owner's link, and a labeler's if the page is shared."""
+        address, port = self._socket.getsockname()[:2]
+        host = socket.gethostname() if address in ("0.0.0.0", "::") else self._options.host or LOOPBACK
+        return {
+            role: f"http://{f'[{host}]' if ':' in host else host}:{port}/?token={token}"
+            for role, token in read_tokens(self._folder).items()
+            if role == "owner" or self._options.shared
+        }
+
+    def open_browser(self) -> None:
+        """Not without a screen, where `webbrowser` would take over the terminal with a text browser."""
+        screen = sys.platform != "linux" or any(
+            map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER", "WSL_DISTRO_NAME"))
+        )
+        if self._options.open_browser and screen:
+            threading.Thread(target=webbrowser.open, args=[self.links["owner"]], daemon=True).start()
+
+
+def _listen(host: str, port: int | None) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    for candidate in range(FIRST_PORT, FIRST_PORT + 100) if port is None else [port]:
+        try:
+            return socket.create_server((host, candidate), family=family, backlog=512)
+        except OSError as error:
+            if error.errno == errno.EACCES:
+                raise InputError(
+                    f"You may not listen on port {candidate}. Choose one above 1023 with --port."
+                ) from None
+            if error.errno != errno.EADDRINUSE:
+                raise InputError(
+                    f"Cannot listen on {host}: that is not this machine's address. For all of them, use --host 0.0.0.0."
+                ) from None
+    raise InputError(
+        f"Port {port or FIRST_PORT} is in use. Choose another with --port, or stop the program that has it."
+    )

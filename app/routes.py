@@ -1,0 +1,71 @@
+"""The routes beside Streamlit's own. Answers go through these: a rerun is too slow, and can drop one."""
+
+from pathlib import Path
+
+import imageio_ffmpeg
+from pydantic import ValidationError
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import FileResponse, JSONResponse, PlainTextResponse, Response
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from rlhp.app.desk import Visit, clean_name, name_problem, serve_visit
+from rlhp.errors import RlhpError
+from rlhp.storage import clips
+from rlhp.storage.folder import RunFolder
+from rlhp.storage.videos import Videos
+
+WEB = Path(__file__).parent / "web"
+PATIENCE_SECONDS = 3.0  # with a busy database; the tab then says so, and tries again
+LONGEST_BODY = 500_000
+
+
+def routes(folder: RunFolder) -> list[BaseRoute]:
+    videos = Videos(folder)
+
+    def answer(visit: Visit, owner: bool) -> Response:
+        try:
+            with folder.connect(patience=PATIENCE_SECONDS) as db:
+                if problem := name_problem(db, visit.name, owner=owner):
+                    return PlainTextResponse(problem, 403)
+                return JSONResponse(serve_visit(folder, db, visit))
+        except (RlhpError, OSError) as error:
+            return PlainTextResponse(str(error) if owner else "The run's database is busy or unavailable.", 503)
+
+    async def sync(request: Request) -> Response:
+        if int(request.headers.get("content-length", LONGEST_BODY)) >= LONGEST_BODY:
+            return PlainTextResponse("The request is too long.", 413)
+        try:
+            visit = Visit.model_validate_json(await request.body())
+        except (ValidationError, ClientDisconnect):
+            return PlainTextResponse("The request is malformed.", 400)
+        visit.name = clean_name(visit.name)
+        return await run_in_threadpool(answer, visit, request.scope["role"] == "owner")
+
+    def clip(request: Request) -> Response:
+        clip_id = min(request.path_params["id"], 2**53)
+        if videos.is_filmed(clip_id):
+            return FileResponse(folder.video(clip_id), headers={"Cache-Control": "no-store"})
+        with folder.connect() as db:
+            if clips.exists(db, clip_id):
+                videos.request(clip_id)
+        return PlainTextResponse("This clip has no video.", 404)
+
+    def unplayable(request: Request) -> Response:
+        """A browser could not play a clip. If ffmpeg cannot either, it is removed, and so filmed again."""
+        clip_id = min(request.path_params["id"], 2**53)
+        try:
+            damaged = imageio_ffmpeg.count_frames_and_secs(str(folder.video(clip_id)))[0] == 0
+        except RuntimeError:
+            damaged = True
+        if damaged:
+            folder.video(clip_id).unlink(missing_ok=True)
+        return JSONResponse({"damaged": damaged})
+
+    return [
+        Route("/studio/sync", sync, methods=["POST"]),
+        Route("/studio/clips/{id:int}.mp4", clip),
+        Route("/studio/clips/{id:int}.mp4/unplayable", unplayable, methods=["POST"]),
+        Mount("/studio/web", StaticFiles(directory=WEB)),
+    ]

@@ -1,0 +1,59 @@
+"""Who is looking at the page, and the pieces that every view uses."""
+
+import functools
+import html
+from dataclasses import dataclass
+from typing import Any
+
+import streamlit as st
+
+from rlhp.app.routes import WEB
+from rlhp.storage.folder import RunFolder
+
+# The modules come through a route, so that they can import each other without a build step.
+MOUNT = """
+export default function ({ parentElement, data }) {
+  const loading = import(new URL("/studio/web/MODULE.js", location.origin));
+  const shown = JSON.stringify(data);
+  const root = parentElement.querySelector(".root");
+  const stop = () => {
+    root.mounted?.then((unmount) => unmount());
+    root.mounted = root.shown = undefined;
+  };
+  if (root.shown !== shown) {
+    stop();
+    root.shown = shown;
+    root.mounted = loading.then(({ mount }) => mount(root, data));
+  }
+  return stop;
+}
+"""
+
+
+@dataclass(frozen=True)
+class Viewer:
+    folder: RunFolder
+    run_id: str
+    name: str
+    owner: bool
+
+
+@functools.cache
+def _component(module: str) -> Any:
+    return st.components.v2.component(
+        f"rlhp_{module}",
+        html='<div class="root"></div>',
+        css=(WEB / "clip.css").read_text() + (WEB / f"{module}.css").read_text(),
+        js=MOUNT.replace("MODULE", module),
+    )
+
+
+def mount(module: str, data: dict[str, Any], *, key: str) -> None:
+    """Show the component in web/MODULE.js. It must put `data` on the page as text only."""
+    _component(module)(data=data, key=key)
+
+
+def literal(text: str, *, bold: bool = False, faint: bool = False) -> None:
+    """Someone's text, exactly as typed. Most Streamlit elements would read it as Markdown."""
+    style = "font-weight:600;" * bold + "opacity:.7;font-size:.875rem;" * faint
+    st.html(f'<div style="white-space:pre-wrap;overflow-wrap:anywhere;{style}">{html.escape(text)}</div>')

@@ -1,0 +1,69 @@
+// A row of clips to look at, each perhaps with its learned reward drawn underneath.
+
+import { Deck, everyFrame } from "./deck.js";
+
+const RETRY_MS = 3000;
+const CARD = `
+  <figure class="screen"><div class="film"></div><span class="ending" hidden>Episode ended</span></figure>
+  <svg viewBox="0 0 1 1" preserveAspectRatio="none" role="img" aria-label="Learned reward for each step">
+    <line class="zero" x1="0" x2="1"/><polygon/><polyline/><line class="now" y1="0" y2="1"/>
+  </svg>
+  <p></p>`;
+
+function drawCurve(svg, { rewards, spread }, [low, high]) {
+  const y = (value) => 0.95 - (0.9 * (value - low)) / (high - low || 1);
+  const edge = (side) => rewards.map((reward, step) => `${step / (rewards.length - 1 || 1)},${y(reward + side * spread[step])}`);
+  svg.querySelector("polyline").setAttribute("points", edge(0).join(" "));
+  svg.querySelector("polygon").setAttribute("points", [...edge(1), ...edge(-1).reverse()].join(" "));
+  for (const end of ["y1", "y2"]) svg.querySelector(".zero").setAttribute(end, y(0));
+}
+
+export function mount(root, { clips, together, range }) {
+  const cards = clips.map((clip) => {
+    const card = Object.assign(document.createElement("div"), { className: "card", innerHTML: CARD });
+    card.classList.toggle("chosen", Boolean(clip.chosen));
+    card.querySelector("p").textContent = clip.chosen ? `✓ ${clip.title}` : clip.title;
+    if (clip.rewards) drawCurve(card.querySelector("svg"), clip, range);
+    else card.querySelector("svg").remove();
+    return { clip, card };
+  });
+  root.classList.toggle("together", Boolean(together));
+  root.replaceChildren(...cards.map(({ card }) => card));
+
+  let mounted = true;
+  const playing = [];
+  async function load(group) {
+    if (!mounted) return;
+    const deck = await Deck.load(group.map(({ clip }) => clip)).catch(() => null);
+    if (!mounted) return deck?.release();
+    group.forEach(({ card }, index) => {
+      card.querySelector(".film").replaceChildren(deck ? deck.videos[index] : "No video. A running trainer will film it again.");
+      if (!deck) return;
+      const { videoWidth, videoHeight } = deck.videos[index];
+      card.style.setProperty("--shape", videoWidth / videoHeight);
+      deck.videos[index].ariaLabel = card.querySelector("p").textContent;
+      card.onclick = () => (deck.paused ? deck.play() : deck.pause());
+    });
+    if (!deck) return void setTimeout(() => load(group), RETRY_MS);
+    playing.push({ deck, group });
+    deck.play();
+  }
+  (together ? [cards] : cards.map((card) => [card])).forEach(load);
+
+  const stopDrawing = everyFrame(() => {
+    for (const { deck, group } of playing) {
+      deck.keepInStep();
+      group.forEach(({ clip, card }, index) => {
+        const over = clip.ends && deck.isOver(index);
+        card.querySelector(".ending").hidden = !over;
+        card.firstElementChild.classList.toggle("over", over);
+        for (const end of ["x1", "x2"]) card.querySelector(".now")?.setAttribute(end, deck.time / deck.duration);
+      });
+    }
+  });
+  return () => {
+    mounted = false;
+    stopDrawing();
+    playing.forEach(({ deck }) => deck.release());
+  };
+}

@@ -1,0 +1,152 @@
+// The pairs that this tab holds, kept in step with the server. Nothing here touches the page.
+
+import { Deck, UnplayableVideo } from "./deck.js";
+import { Outbox, newId } from "./outbox.js";
+
+const POLL_MS = { hungry: 200, content: 1000, failing: 1000, hidden: 5000 };
+const TIMEOUT_MS = 8000;
+const AWAY_MS = 120_000; // with one pair on screen and no sign of life, the tab lets go of its leases
+
+function tabId() {
+  try {
+    sessionStorage.rlhpTab ??= newId(); // survives a refresh, and so do its leases
+    return sessionStorage.rlhpTab;
+  } catch {
+    return newId();
+  }
+}
+
+export class Hand {
+  pairs = []; // { id, clips, deck }; the first is on screen once it has its deck
+  progress = null;
+  agent = null;
+  trouble = null; // { kind: "offline" | "busy" | "refused" | "codec", text }
+  activeAt = performance.now();
+  #undoable = [];
+  #tab = tabId();
+  #timer;
+  #syncing = false;
+  #again = false;
+  #closed = false;
+
+  constructor({ run, name }, { onChange, onRefusal }) {
+    Object.assign(this, { name, onChange, onRefusal, outbox: new Outbox(run, name) });
+  }
+
+  get unsent() {
+    return this.outbox.entries();
+  }
+
+  /** Until an undo is acknowledged, it is not known which pair comes next. */
+  get current() {
+    return this.pairs[0]?.deck && !this.unsent.some((action) => action.undo) ? this.pairs[0] : null;
+  }
+
+  get labels() {
+    return (this.progress?.labels ?? 0) + this.unsent.filter(({ choice }) => choice && choice !== "skip").length;
+  }
+
+  get away() {
+    return document.hidden || (this.pairs.length > 0 && performance.now() - this.activeAt > AWAY_MS);
+  }
+
+  answer(choice, seconds) {
+    const pair = this.pairs.shift();
+    this.outbox.add({ query: pair.id, choice, seconds });
+    this.onChange();
+    pair.deck.release();
+    this.sync();
+  }
+
+  /** False if there is nothing to take back. */
+  undo() {
+    const unsent = this.unsent;
+    const given = [...this.#undoable, ...unsent.filter(({ choice }) => choice).map(({ receipt }) => receipt)];
+    const last = given.findLast((receipt) => !unsent.some(({ undo }) => undo === receipt));
+    if (!last) return false;
+    this.outbox.add({ undo: last });
+    this.onChange();
+    this.sync();
+    return true;
+  }
+
+  #visit(away) {
+    const holding = this.pairs.map(({ id }) => id);
+    return { tab: this.#tab, name: this.name, actions: this.unsent.slice(0, 500), holding, away };
+  }
+
+  /** One request at a time, so that answers arrive in the order they were given. */
+  async sync() {
+    if (this.#closed) return;
+    if (this.#syncing) return void (this.#again = true);
+    clearTimeout(this.#timer);
+    [this.#syncing, this.#again] = [true, false];
+    const visit = this.#visit(this.away);
+    try {
+      const response = await fetch("/studio/sync", {
+        method: "POST",
+        body: JSON.stringify(visit),
+        signal: AbortSignal.timeout(TIMEOUT_MS),
+      });
+      if (response.ok) this.#take(await response.json(), visit);
+      else this.trouble = { kind: { 403: "refused", 503: "busy" }[response.status] ?? "offline", text: await response.text() };
+    } catch {
+      this.trouble = { kind: "offline" };
+    }
+    this.#syncing = false;
+    if (this.#closed) return;
+    this.onChange();
+    const hungry = this.pairs.length < 2 && this.labels + this.pairs.length < (this.progress?.label_budget ?? 1);
+    const pace = this.trouble ? "failing" : document.hidden ? "hidden" : hungry && !visit.away ? "hungry" : "content";
+    this.#timer = setTimeout(() => this.sync(), this.#again && !this.trouble ? 0 : POLL_MS[pace]);
+  }
+
+  #take(reply, visit) {
+    for (const [receipt, result] of Object.entries(reply.results)) {
+      this.outbox.remove(receipt);
+      if (result.refused) this.onRefusal(result.refused);
+    }
+    if (this.#closed) return;
+    if (this.trouble?.kind !== "codec") this.trouble = null;
+    [this.progress, this.agent, this.#undoable] = [reply.progress, reply.agent, reply.undoable];
+
+    const answered = new Set(this.unsent.map(({ query }) => query)); // while the request was under way
+    const stillAsking = reply.progress.labels < reply.progress.label_budget;
+    // Someone who comes back finds their pair still there, if nobody has answered it.
+    const offered = visit.away && stillAsking ? this.pairs.slice(0, 1) : reply.pairs;
+    const before = this.pairs;
+    this.pairs = offered
+      .filter(({ id }) => !answered.has(id))
+      .map((pair) => before.find(({ id }) => id === pair.id) ?? this.#preload(pair));
+    before.filter((pair) => !this.pairs.includes(pair)).forEach((pair) => pair.deck?.release());
+    if (before.length === 0) this.activeAt = performance.now();
+  }
+
+  #preload(pair) {
+    Deck.load(pair.clips).then(
+      (deck) => {
+        if (!this.pairs.includes(pair)) return deck.release();
+        pair.deck = deck;
+        if (this.trouble?.kind === "codec") this.trouble = null;
+        this.onChange();
+      },
+      (error) => {
+        this.pairs = this.pairs.filter((other) => other !== pair);
+        if (error instanceof UnplayableVideo) this.trouble = { kind: "codec" };
+      },
+    );
+    return pair;
+  }
+
+  /** Hand the pairs back, with a last try at anything unsent. It stays in the outbox in any case. */
+  leave() {
+    navigator.sendBeacon("/studio/sync", JSON.stringify(this.#visit(true)));
+  }
+
+  close() {
+    this.#closed = true;
+    clearTimeout(this.#timer);
+    this.leave();
+    this.pairs.splice(0).forEach((pair) => pair.deck?.release());
+  }
+}

@@ -1,0 +1,116 @@
+"""What a running command shows, and how it stops."""
+
+import contextlib
+import logging
+import os
+import shlex
+import shutil
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import typer
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from rlhp.types import Progress
+
+INTERRUPTED = 130
+LINE_SECONDS = 5.0  # between lines, where there is no terminal to redraw
+LINK_TITLES = {"owner": "Your link:", "labeler": "For labelers (it can label, and nothing else):"}
+
+
+class Terminal(contextlib.AbstractContextManager["Terminal"]):
+    """Progress bars on a terminal, and an occasional line in a log. Both go to standard error."""
+
+    def __init__(self) -> None:
+        self.last: Progress | None = None
+        self._console = Console(stderr=True)
+        self._live = Live(console=self._console, auto_refresh=False, redirect_stdout=False)
+        self._written: tuple[Progress | None, float] = (None, 0.0)
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def show_links(self, links: Mapping[Any, str]) -> None:
+        self._live.update(Text(), refresh=True)
+        self._live.stop()
+        for role, link in links.items():
+            typer.echo(LINK_TITLES[role] if len(links) > 1 else "Open this link to label:", err=True)
+            typer.echo(link)
+
+    def show_progress(self, progress: Progress) -> None:
+        self.last = progress
+        if self._console.is_terminal:
+            self._live.start()
+            self._live.update(_bars(progress), refresh=True)
+            return
+        written, when = self._written
+        last_word = progress.state in ("finished", "stopped")
+        if progress != written and progress.state != "failed" and (last_word or time.monotonic() > when + LINE_SECONDS):
+            self._written = progress, time.monotonic()
+            labels = f"{progress.labels:,}/{progress.label_budget:,} labels"
+            typer.echo(f"[{labels}, {progress.steps:,}/{progress.step_budget:,} steps] {progress.message}", err=True)
+
+
+def _bars(progress: Progress) -> Group:
+    table = Table.grid(padding=(0, 1))
+    for name, done, total in (
+        ("Labels", progress.labels, progress.label_budget),
+        ("Steps", progress.steps, progress.step_budget),
+    ):
+        table.add_row(name, ProgressBar(total, done, width=36, complete_style="blue"), f"{done:,} of {total:,}")
+    return Group(table, Text("" if progress.state == "failed" else progress.message))
+
+
+@contextlib.contextmanager
+def stop_on_signals() -> Iterator[threading.Event]:
+    """A scheduler's SIGTERM, or a closed terminal, asks the work to save and stop."""
+    stop = threading.Event()
+    wanted = [one for one in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(one) != signal.SIG_IGN]
+    before = {one: signal.signal(one, lambda *_: stop.set()) for one in wanted}
+    try:
+        yield stop
+    finally:
+        for one, handler in before.items():
+            signal.signal(one, handler)
+
+
+@contextlib.contextmanager
+def stdout_to_stderr() -> Iterator[None]:
+    """At the level of file descriptors, so that it holds for C libraries too."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+def command_again() -> str:
+    """The command as it was typed, in a form that works from this shell."""
+    program = Path(sys.argv[0])
+    if program.name == "__main__.py":
+        start = [sys.executable, "-m", "rlhp"]
+    else:
+        start = [program.name if shutil.which(program.name) == str(program) else str(program)]
+    return shlex.join(start + sys.argv[1:])
+
+
+class _ToStderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        sys.stderr.write(f"Warning: {record.getMessage()}\n")  # looked up each time: the bars redirect it
+
+
+def show_warnings() -> None:
+    logging.getLogger("rlhp").addHandler(_ToStderr(logging.WARNING))

@@ -1,0 +1,56 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from browsing import Tab, find_chromium, launch
+from helpers import ROOT
+from playwright.sync_api import sync_playwright
+
+
+def require(found, what):
+    """A missing program skips a test on a laptop, and fails it under CI."""
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed; `make test` installs it")
+
+
+@pytest.fixture
+def run(tmp_path):
+    return tmp_path / "run"
+
+
+@pytest.fixture
+def xvfb():
+    require(shutil.which("Xvfb"), "Xvfb")
+
+
+@pytest.fixture
+def real_data():
+    folder = Path(os.environ.get("RLHP_TEST_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip(f"other people's files are not at {folder}; RLHP_TEST_DATA says where they are")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    require(find_chromium(), "Chromium")
+    with sync_playwright() as playwright:
+        yield launch(playwright)
+
+
+@pytest.fixture
+def open_tab(browser):
+    """Opens a link in a browser profile of its own, or beside another tab."""
+    tabs = []
+
+    def open_link(link, *, beside=None, **options):
+        options = {"viewport": {"width": 1280, "height": 720}} | options
+        context = beside.page.context if beside else browser.new_context(**options)
+        tabs.append(Tab(context.new_page(), link))
+        return tabs[-1]
+
+    yield open_link
+    for tab in tabs:
+        tab.page.context.close()
+    assert [error for tab in tabs for error in tab.errors] == []

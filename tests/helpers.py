@@ -1,0 +1,194 @@
+"""Running the real command, and looking into a run with plain SQLite."""
+
+import contextlib
+import os
+import re
+import signal
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import imageio.v2 as imageio
+import numpy as np
+import psutil
+import toys
+
+import rlhp
+from rlhp.config import merge
+from rlhp.filming.video import write_video
+from rlhp.storage import clips, queries
+from rlhp.storage.folder import RunFolder
+
+ROOT = Path(__file__).parent.parent
+QUICK = {"ppo": {"n_envs": 4, "n_steps": 64, "n_epochs": 2}, "queries": {"rounds": 4}}
+QUICK_FLAGS = [f"--set={table}.{key}={value}" for table, keys in QUICK.items() for key, value in keys.items()]
+
+
+def quick(**settings):
+    """A config that trains in about a second."""
+    return rlhp.Config(**merge({"env": "toys:Lamp-v0", "labels": 10, "steps": 2048, **QUICK}, settings))
+
+
+def brighter(left, right):
+    return "left" if left.observations.mean() > right.observations.mean() else "right"
+
+
+def environ(**changes):
+    hidden = ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL", "BROWSER")
+    return {key: value for key, value in os.environ.items() if key not in hidden} | {
+        "PYTHONPATH": str(ROOT / "tests"),
+        **changes,
+    }
+
+
+def command(*arguments, cwd=None, env=None):
+    return subprocess.run(
+        [sys.executable, "-m", "rlhp", *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        cwd=cwd,
+        env=env or environ(),
+        stdin=subprocess.DEVNULL,
+        timeout=240,
+    )
+
+
+def refusal(result, code=2):
+    """The message of a command that was refused cleanly."""
+    assert result.returncode == code, result.stderr
+    assert "Traceback" not in result.stderr
+    assert result.stderr.count("Error: ") >= 1
+    return result.stderr[result.stderr.index("Error: ") :]
+
+
+def until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.03)
+    return result
+
+
+class Running(contextlib.AbstractContextManager):
+    """A command in the background."""
+
+    def __init__(self, *arguments, cwd=None, env=None, program=(sys.executable, "-m", "rlhp")):
+        self._folder = tempfile.TemporaryDirectory()
+        self._out, self._err = Path(self._folder.name, "out"), Path(self._folder.name, "err")
+        with self._out.open("w") as out, self._err.open("w") as err:
+            self.process = subprocess.Popen(
+                [*program, *map(str, arguments)],
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                cwd=cwd,
+                env=env or environ(),
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background shell ignores it
+            )
+
+    def __exit__(self, *_):
+        children = self.children()
+        self.process.kill()
+        self.process.wait()
+        until(lambda: all_gone(children))
+        self._folder.cleanup()
+
+    @property
+    def stderr(self):
+        return self._err.read_text()
+
+    def links(self, count=1, seconds=90):
+        def printed():
+            found = re.findall(r"^http://\S+(?=\n)", self._out.read_text(), re.MULTILINE)
+            assert len(found) >= count or self.process.poll() is None, self.stderr
+            return len(found) >= count and found
+
+        return until(printed, seconds)
+
+    @property
+    def link(self):
+        return self.links()[0]
+
+    def children(self):
+        try:
+            return psutil.Process(self.process.pid).children(recursive=True)
+        except psutil.NoSuchProcess:
+            return []
+
+    def child(self, name):
+        for process in self.children():
+            with contextlib.suppress(psutil.Error):
+                if f"rlhp-{name}" in process.cmdline():
+                    return process
+        return None
+
+    def wait(self):
+        return self.process.wait(200)
+
+
+def all_gone(processes):
+    def gone(process):
+        try:
+            return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    return all(map(gone, processes))
+
+
+def sql(run, statement, *parameters):
+    with contextlib.closing(sqlite3.connect(Path(run, "run.db"), timeout=30)) as db, db:
+        return db.execute(statement, parameters).fetchall()
+
+
+def live_labels(run):
+    return sql(run, "SELECT query_id, labeler, choice FROM labels WHERE retracted_at IS NULL ORDER BY id")
+
+
+def frames_of(video):
+    with imageio.get_reader(video, format="mp4" if isinstance(video, bytes) else "FFMPEG") as reader:
+        return [np.asarray(frame) for frame in reader.iter_data()]
+
+
+def stored_clip(run, clip_id):
+    with RunFolder.open(run).connect() as db:
+        return clips.load_clip(db, clip_id)
+
+
+def lamp_clip(level, steps=8, terminated=False):
+    observations = (level + np.arange(steps + 1, dtype=np.float32))[:, None] / 255
+    return rlhp.Clip(observations, np.ones(steps, np.int64), terminated)
+
+
+def new_run(path, **settings):
+    folder = RunFolder.at(path)
+    with folder.claimed():
+        folder.create(quick(**settings))
+    return folder
+
+
+_filmed = {}
+
+
+def queued_run(path, pairs=8, *, wanted=1, film=True, **settings):
+    """A run with filmed pairs waiting and no trainer. The first pair's right clip ends early."""
+    folder, lamp = new_run(path, **{"labels": pairs} | settings), toys.Lamp()
+    with folder.connect() as db:
+        for index in range(pairs):
+            pair = lamp_clip(60), lamp_clip(180, 8 if index else 3, terminated=not index)
+            query = queries.add_query(db, *pair, round_number=0, wanted=wanted)
+            for clip_id, clip in zip(query.clips, pair, strict=True) if film else ():
+                key, video = tuple(levels_of_clip(clip)), folder.video(clip_id)
+                if key not in _filmed:
+                    write_video(video, [lamp.render() for lamp.level in key], fps=8)
+                    _filmed[key] = video.read_bytes()
+                video.parent.mkdir(exist_ok=True)
+                video.write_bytes(_filmed[key])
+    return folder
+
+
+def levels_of_clip(clip):
+    return toys.levels_of(clip.observations)
