@@ -106,6 +106,8 @@ class Config(Section):
     """Where an episode is cut off. By default the environment's own limit, or else 1,000."""
     task: str = ""
     """The instructions that labelers see."""
+    algorithm: Literal["preferences", "expert"] = "preferences"
+    """What the agent learns from. The command sets it, and a run keeps it."""
     labeler: Literal["browser", "synthetic", "none"] = "browser"
     """Who answers: people in the page, a teacher that reads the environment's reward, or nobody."""
     labels: int = Field(100, ge=1, le=1_000_000)
@@ -126,6 +128,15 @@ class Config(Section):
         except ValidationError as error:
             problems = {_key(problem): problem for problem in reversed(error.errors())}
             raise InputError("\n".join(_explain(*item) for item in reversed(problems.items()))) from None
+
+    @property
+    def asks(self) -> bool:
+        """Whether the run asks for labels."""
+        return self.algorithm == "preferences" and self.labeler != "none"
+
+    @property
+    def label_budget(self) -> int:
+        return self.labels if self.algorithm == "preferences" else 0
 
     @property
     def env_name(self) -> str | None:

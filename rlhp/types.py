@@ -63,6 +63,8 @@ class Clip:
         return len(self.actions)
 
 
+# (observations, actions, next observations) -> a reward for each
+Reward: TypeAlias = Callable[[Observations, np.ndarray, Observations], np.ndarray]
 Gatherer: TypeAlias = Callable[[Clip, Clip], Choice]
 
 

@@ -31,10 +31,10 @@ def read_progress(folder: RunFolder, db: Database) -> Progress:
     if not running:
         last = rounds.last_round(db)
         steps = last.steps if last else 0
-        more_to_do = steps < config.steps or (config.labeler != "none" and given < config.labels)
+        more_to_do = steps < config.steps or (config.asks and given < config.labels)
         if state != "failed" and (state != "finished" or more_to_do):
             state, message = "stopped", "The trainer is not running. `rlhp train` on this run resumes it."
-    return Progress(state, message, config.task, given, config.labels, steps, config.steps)
+    return Progress(state, message, config.task, given, config.label_budget, steps, config.steps)
 
 
 def read_status(folder: RunFolder, db: Database) -> Status:

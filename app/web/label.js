@@ -9,7 +9,7 @@ const KEYS = {
   ArrowLeft: "left", 1: "left", ArrowRight: "right", 2: "right", ArrowUp: "tie", t: "tie",
   ArrowDown: "skip", s: "skip", r: "replay", u: "undo", " ": "pause",
 };
-const SAID = { left: "Left is better.", right: "Right is better.", tie: "Equally good.", skip: "Skipped." };
+const SAID = { left: "You chose left.", right: "You chose right.", tie: "You called a tie.", skip: "You skipped a pair." };
 
 const screen = (side) => `
   <figure class="screen" data-side="${side}" aria-label="${side} clip">
@@ -179,7 +179,7 @@ class LabelView {
     this.write(".state", `Trainer: ${progress.state}`);
     this.write(".steps", `${count(progress.steps)} of ${count(progress.step_budget)} steps`);
     this.write(".message", progress.message);
-    this.find(".label-bar").value = this.hand.labels / progress.label_budget;
+    this.find(".label-bar").value = this.hand.labels / (progress.label_budget || 1);
     this.find(".step-bar").value = progress.steps / progress.step_budget;
   }
 

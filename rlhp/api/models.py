@@ -25,11 +25,12 @@ class Reward:
     """A learned reward, with its normalisation."""
 
     def __init__(self, net: RewardNet) -> None:
-        self._net = net.double()  # so that a step's reward does not depend on the batch that it is in
+        self._spaces = net.spaces
+        self._reward = net.frozen(np.float64)  # so that a step's reward does not depend on the batch that it is in
 
     def predict(self, observations: Observations, actions: Any, next_observations: Observations) -> np.ndarray:
         """The rewards, of shape (N,), for N raw observations, actions and next observations."""
-        observation_space, action_space = self._net.spaces
+        observation_space, action_space = self._spaces
         counts = {
             spaces.batch_size("observations", observation_space, observations),
             spaces.batch_size("actions", action_space, actions),
@@ -37,7 +38,7 @@ class Reward:
         }
         if len(counts) > 1:
             raise InputError(f"predict() needs as many actions as observations, but got {sorted(counts)} rows.")
-        return self._net.predict(observations, actions, next_observations)
+        return self._reward(observations, actions, next_observations)
 
 
 def _newest(source: PathLike) -> tuple[Checkpoint, Config]:

@@ -80,7 +80,7 @@ def run_trainer(
         stack.enter_context(folder.claimed())
         config = updated(folder.read_config() if folder.exists else Config(), settings)
         recipe = Recipe.of(config)
-        in_browser = gatherer is None and config.labeler == "browser"
+        in_browser = gatherer is None and config.asks and config.labeler == "browser"
         page = stack.enter_context(Page(folder, console.page)) if in_browser else None
         found = stack.enter_context(surveyed(recipe))
         config = resolve(config, found)
@@ -114,10 +114,19 @@ def run_trainer(
         if gatherer is None and config.labeler == "synthetic":
             gatherer = _teacher(config, db)
 
-        from rlhp.learning import loop  # torch takes seconds to load, so every quick refusal comes first
+        # Torch takes seconds to load, so every quick refusal has come first.
+        from rlhp.learning import loop, sources
 
-        while loop.train(session, recipe, found, gatherer=gatherer, callback=callback) and page:
-            if not _linger(session, lambda: loop.work_is_left(session, asking=True), stay=console.stay):
+        def make_source(agent: Any, saved: Any) -> sources.Source:
+            if config.algorithm == "expert":
+                return sources.TrueReward(agent)
+            return sources.Preferences(session, agent, found, saved, gatherer)
+
+        def more_to_do() -> bool:
+            return session.steps < session.config.steps or sources.labels_wait(session, asking=True)
+
+        while loop.train(session, recipe, found, make_source, callback=callback) and page:
+            if not _linger(session, more_to_do, stay=console.stay):
                 break
     return Run(folder.path)
 
@@ -131,13 +140,14 @@ def _require_compatible(folder: RunFolder, config: Config, found: Survey, *, ask
             if stored := environment.stored_spaces(db):
                 old = spaces.from_json(stored[0]), spaces.from_json(stored[1])
                 spaces.require_same(old, found.spaces, owner="This run", name=str(config.env_name))
-    if not asking and not given:
+    if config.algorithm == "preferences" and not asking and not given:
         raise InputError(
             f"{folder.path} has no labels to train from. Give some with --labeler browser, or use rlhp import."
         )
     if trained:
         before = folder.read_config()
         for key, old_value, value in (
+            ("algorithm", before.algorithm, config.algorithm),
             ("seed", before.seed, config.seed),
             ("ppo.net_arch", before.ppo.net_arch, config.ppo.net_arch),
         ):
@@ -167,6 +177,7 @@ def _linger(session: Session, more_to_do: Callable[[], bool], *, stay: bool) -> 
     message = f"{session.message} The page stays open until you press Ctrl-C." if stay else session.message
     with contextlib.suppress(Quit):
         while stay or time.monotonic() < leave_at:
+            session.attend()
             if more_to_do():
                 return True
             session.say("finished", message)

@@ -34,6 +34,7 @@ cli = typer.Typer(
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="The run's folder.", show_default=False)]
 Source = Annotated[str, typer.Argument(metavar="SOURCE", help="A run or an export.", show_default=False)]
 Env = Annotated[str | None, typer.Option(metavar="ID", help="A Gymnasium id, or module:Id for your own.")]
+Steps = Annotated[int | None, typer.Option(metavar="N", help="The step budget. By default, 100000.")]
 Seed = Annotated[int | None, typer.Option(metavar="N", help="The random seed.")]
 ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="Settings, as TOML.")]
 Sets = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting. May be repeated.")]
@@ -64,7 +65,7 @@ def train(
         str | None, typer.Option(metavar="browser|synthetic|none", help="Who answers. By default, browser.")
     ] = None,
     labels: Annotated[int | None, typer.Option(metavar="N", help="The label budget. By default, 100.")] = None,
-    steps: Annotated[int | None, typer.Option(metavar="N", help="The step budget. By default, 100000.")] = None,
+    steps: Steps = None,
     seed: Seed = None,
     config: ConfigFile = None,
     sets: Sets = None,
@@ -138,6 +139,14 @@ def evaluate(
         },
         as_json,
     )
+
+
+@cli.command()
+def expert(
+    run: RunPath, env: Env = None, steps: Steps = None, seed: Seed = None, config: ConfigFile = None, sets: Sets = None
+) -> None:
+    """Train PPO on the environment's own reward."""
+    _train(run, _settings(config, sets, env=env, steps=steps, seed=seed, algorithm="expert"), None, None, True, None)
 
 
 def _settings(file: Path | None, assignments: list[str] | None, **flags: Any) -> dict[str, Any]:

@@ -56,8 +56,8 @@ class Terminal(contextlib.AbstractContextManager["Terminal"]):
         last_word = progress.state in ("finished", "stopped")
         if progress != written and progress.state != "failed" and (last_word or time.monotonic() > when + LINE_SECONDS):
             self._written = progress, time.monotonic()
-            labels = f"{progress.labels:,}/{progress.label_budget:,} labels"
-            typer.echo(f"[{labels}, {progress.steps:,}/{progress.step_budget:,} steps] {progress.message}", err=True)
+            labels = f"{progress.labels:,}/{progress.label_budget:,} labels, " * bool(progress.label_budget)
+            typer.echo(f"[{labels}{progress.steps:,}/{progress.step_budget:,} steps] {progress.message}", err=True)
 
 
 def _bars(progress: Progress) -> Group:
@@ -66,7 +66,8 @@ def _bars(progress: Progress) -> Group:
         ("Labels", progress.labels, progress.label_budget),
         ("Steps", progress.steps, progress.step_budget),
     ):
-        table.add_row(name, ProgressBar(total, done, width=36, complete_style="blue"), f"{done:,} of {total:,}")
+        if total:
+            table.add_row(name, ProgressBar(total, done, width=36, complete_style="blue"), f"{done:,} of {total:,}")
     return Group(table, Text("" if progress.state == "failed" else progress.message))
 
 

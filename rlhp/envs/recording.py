@@ -57,7 +57,7 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
         self.episode = Episode(0, [])
         self.cut_at: int | None = None  # truncates the next episode to end, if it gets that far
         self._rng, self._on_end = rng, on_end
-        space = env.observation_space
+        space, self._action_dtype = env.observation_space, env.action_space.dtype
         self._dtypes: Any = (
             {key: part.dtype for key, part in space.items()} if isinstance(space, gym.spaces.Dict) else space.dtype
         )
@@ -73,7 +73,7 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         episode = self.episode
-        executed = np.array(action, self.env.action_space.dtype)
+        executed = np.array(action, self._action_dtype)
         try:
             # A copy, as the environment may change what it is given. `[()]` makes a scalar of a 0-d array.
             observation, reward, terminated, truncated, info = self.env.step(executed.copy()[()])

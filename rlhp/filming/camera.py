@@ -82,7 +82,10 @@ class Camera:
         self._ended = any(self.env.step(actor(self.env.episode.observations[-1]))[2:4])
 
     def _write(self, path: Path, frames: Iterator[Any]) -> None:
-        write_video(path, frames, fps=self._fps / self._stride, full=self._full)
+        try:
+            write_video(path, frames, fps=self._fps / self._stride, full=self._full)
+        finally:
+            faulthandler.cancel_dump_traceback_later()
 
 
 def _still_alive() -> None:

@@ -49,7 +49,6 @@ class Job:
                 camera.film_live(_random_actor(camera), steps, path)
             except NotImplementedError:
                 raise InputError("it has no render() method") from None
-        faulthandler.cancel_dump_traceback_later()
         ready(None)
         if self.folder is None:
             return

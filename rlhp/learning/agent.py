@@ -1,7 +1,7 @@
 """PPO on a learned reward, trained a little at a time."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,14 +14,14 @@ from rlhp.config import Config, PpoSettings
 from rlhp.envs.recipe import Recipe
 from rlhp.envs.recording import Episode, Recorder, require_finite
 from rlhp.envs.survey import Survey, clip_steps
+from rlhp.errors import InputError
 from rlhp.learning.callbacks import Relay
 from rlhp.learning.experience import Experience
 from rlhp.learning.exploration import Explorer
-from rlhp.learning.inputs import flatten
+from rlhp.learning.inputs import flattener
 from rlhp.learning.policy import Policy, policy_kwargs
-from rlhp.types import Clip, Observations, each
+from rlhp.types import Clip, Observations, Reward, each
 
-Reward = Callable[[Observations, np.ndarray, Observations], np.ndarray]
 VALUE_SIZE = 3.0  # the value of a typical reward for ever: keeps the critic's targets alike at any discount
 STD_FALL = 1.5  # how far the log of the action noise may have fallen by the end; earlier, much less
 LAST_RATE = 0.05  # of the first learning rate
@@ -58,6 +58,7 @@ class Rewarded(VecEnvWrapper):
         self.returns: list[tuple[float, float]] = []  # learned and true, of the episodes that have ended
         self.seen: list[Observations] = []
         self._recorders, self._factor = recorders, factor
+        self._flatten = flattener(self.observation_space)
 
     def reset(self) -> Observations:
         self._before = self.venv.reset()
@@ -70,10 +71,10 @@ class Rewarded(VecEnvWrapper):
         self.venv.step_async(actions)
 
     def step_wait(self) -> Any:
-        episodes = [recorder.episode for recorder in self._recorders]
+        episodes = self.episodes = [recorder.episode for recorder in self._recorders]
         observations, rewards, dones, infos = self.venv.step_wait()
         require_finite(observations)
-        after, ended = observations, np.flatnonzero(dones).tolist()
+        after, ended = observations, dones.nonzero()[0].tolist()
         if ended:
             after = each(np.copy, observations)
             for index in ended:
@@ -84,7 +85,7 @@ class Rewarded(VecEnvWrapper):
             self._earned += rewards
             self.returns += [(self._earned[at], sum(episodes[at].true_rewards)) for at in ended if episodes[at].whole]
             self._earned[dones] = 0
-        self.seen.append(flatten(self.observation_space, self._before))
+        self.seen.append(self._flatten(self._before))
         self._before = observations
         return observations, (rewards * self._factor).astype(np.float32), dones, infos
 
@@ -185,6 +186,13 @@ class Agent:
         return self._spare.play(
             lambda observation: self.policy.predict(observation, deterministic=deterministic)[0], steps=steps, seed=seed
         )
+
+    def last_true_rewards(self) -> np.ndarray:
+        """The environment's own reward for the step just taken. Only an expert's training may ask."""
+        rewards = np.array([episode.true_rewards[-1] for episode in self._env.episodes])
+        if not np.isfinite(rewards).all():
+            raise InputError("An expert trains on the environment's own reward, which is NaN here. Use rlhp train.")
+        return rewards
 
     def take_returns(self) -> tuple[float | None, float | None]:
         """The mean learned and true return of the episodes that ended since the last call."""

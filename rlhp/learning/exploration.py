@@ -7,7 +7,7 @@ from gymnasium import spaces
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 
 from rlhp.envs.spaces import Space
-from rlhp.learning.inputs import flatten, width
+from rlhp.learning.inputs import flattener, width
 from rlhp.types import Observations
 
 REFLEX_SHARE = 0.6
@@ -21,7 +21,7 @@ class Explorer:
     """
 
     def __init__(self, both: tuple[Space, Space], *, clip_steps: int, rng: np.random.Generator) -> None:
-        self._observation_space, self._actions = both[0], copy.deepcopy(both[1])
+        self._flatten, self._actions = flattener(both[0]), copy.deepcopy(both[1])
         self._actions.seed(int(rng.integers(2**31)))
         self._clip_steps, self._rng = clip_steps, rng
         self._seen = RunningMeanStd(shape=(width(both[0]),))
@@ -30,7 +30,7 @@ class Explorer:
 
     def act(self, observations: Observations, starting: np.ndarray) -> np.ndarray:
         """An action for each environment. `starting` marks those at an episode's first step."""
-        features = flatten(self._observation_space, observations)
+        features = self._flatten(observations)
         self._seen.update(features)
         features = (features - self._seen.mean) / np.sqrt(self._seen.var + 1e-8)
         for index, row in enumerate(features):

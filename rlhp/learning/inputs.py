@@ -1,5 +1,7 @@
 """Observations and actions of any supported space, as the numbers that networks read."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,27 +9,30 @@ from gymnasium import spaces as gym_spaces
 
 from rlhp.envs.spaces import Space, is_image, parts
 
-
-def flatten(space: Space, values: Any) -> np.ndarray:
-    """(N, features) float32, with categories one-hot. Images are left out: see `pictures`."""
-    columns = [
-        _flatten_part(part, np.asarray(values if key is None else values[key])) for key, part in parts(space).items()
-    ]
-    return columns[0] if len(columns) == 1 else np.concatenate(columns, axis=1)
+Flatten = Callable[[Any], np.ndarray]
 
 
-def _flatten_part(space: Space, values: np.ndarray) -> np.ndarray:
+def flattener(space: Space) -> Flatten:
+    """A function from N values of `space` to (N, features) float32. Categories are one-hot; images are left out."""
+    if isinstance(space, gym_spaces.Dict):
+        pieces = {key: flattener(part) for key, part in parts(space).items()}
+        return lambda values: np.concatenate([flatten(values[key]) for key, flatten in pieces.items()], axis=1)
+    size = math.prod(space.shape or ())
     if is_image(space):
-        return np.empty((len(values), 0), np.float32)
-    values = values.reshape(len(values), int(np.prod(space.shape or ())))
-    if isinstance(space, gym_spaces.Discrete | gym_spaces.MultiDiscrete):
-        sizes = np.ravel(space.n if isinstance(space, gym_spaces.Discrete) else space.nvec)
-        hot = np.zeros((len(values), sizes.sum()), np.float32)
-        np.put_along_axis(hot, values.astype(int) - np.ravel(space.start) + sizes.cumsum() - sizes, 1, axis=1)
+        return lambda values: np.empty((len(values), 0), np.float32)
+    if not isinstance(space, gym_spaces.Discrete | gym_spaces.MultiDiscrete):
+        return lambda values: np.asarray(values, np.float32).reshape(-1, size)
+    counts = np.ravel(space.n if isinstance(space, gym_spaces.Discrete) else space.nvec)
+    offsets, columns = counts.cumsum() - counts - np.ravel(space.start), counts.sum()
+
+    def one_hot(values: Any) -> np.ndarray:
+        hot = np.zeros((len(values), columns), np.float32)
+        hot[np.arange(len(hot))[:, None], np.asarray(values, int).reshape(-1, size) + offsets] = 1
         return hot
-    return values.astype(np.float32, copy=False)
+
+    return one_hot
 
 
 def width(space: Space) -> int:
-    """The number of columns that `flatten` gives."""
+    """The number of columns that `flattener` gives."""
     return sum(gym_spaces.flatdim(part) for part in parts(space).values() if not is_image(part))

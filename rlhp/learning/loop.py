@@ -1,7 +1,7 @@
-"""The trainer: explore, then rounds of ask, fit, train and save."""
+"""The trainer: rounds of ask, fit, train and save."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -11,105 +11,84 @@ from rlhp.envs.survey import Survey
 from rlhp.errors import RlhpError, describe
 from rlhp.learning import checkpoints
 from rlhp.learning.agent import Agent
-from rlhp.learning.asking import Asker
 from rlhp.learning.checkpoints import Checkpoint
-from rlhp.learning.preferences import PreferenceModel, label_digest
-from rlhp.learning.reward import RewardNet
 from rlhp.learning.session import Session
 from rlhp.learning.showcase import play_showcase, thin_showcases, wait_for_showcase
-from rlhp.storage import clips, labels, rounds
+from rlhp.learning.sources import Source
+from rlhp.storage import clips, rounds
 from rlhp.storage.database import transaction
-from rlhp.types import Gatherer, Quit
+from rlhp.types import Quit, Reward
+
+MakeSource = Callable[[Agent, Checkpoint | None], Source]
 
 
-def train(session: Session, recipe: Recipe, found: Survey, *, gatherer: Gatherer | None, callback: Any) -> bool:
+def train(session: Session, recipe: Recipe, found: Survey, make_source: MakeSource, *, callback: Any = None) -> bool:
     """Spend what is left of the run's budgets. False if the run was stopped before that."""
-    config, last = session.config, rounds.last_round(session.db)
-    session.steps, session.rounds = (last.steps, last.number) if last else (0, 0)
-    saved = Checkpoint.read(session.folder.checkpoint(last.number)) if last else None
-    net = saved.reward() if saved and saved.about["reward"] == config.reward.model_dump() else None
-    net = net or RewardNet(found.spaces, config.reward, seed=config.seed)
-    agent = Agent(recipe, config, found, steps=session.steps, callback=callback)
-    with contextlib.closing(agent), _lean_torch(), _reporting(session):
-        if saved:
-            saved.restore(agent.policy)
-        model = PreferenceModel(session.db, net, config)
-        asker = None if config.labeler == "none" and not gatherer else Asker(session, agent, net, gatherer)
-        agent.relay.begin(config.steps)
-        try:
-            if not last:
-                session.say("starting", "Trying out the environment, for the first pairs.")
-                agent.explore(_exploring_steps(session, agent))
-                session.steps = agent.steps
-            while not agent.relay.stopped and work_is_left(session, asking=asker is not None):
-                _round(session, agent, model, asker)
-                _save(session, agent, model, found)
-            if not agent.relay.stopped:
-                wait_for_showcase(session)
-        except Quit:
-            agent.relay.stopped = True
-        agent.relay.end()
+    with _reporting(session), _lean_torch():
+        last = rounds.last_round(session.db)
+        session.steps, session.rounds = (last.steps, last.number) if last else (0, 0)
+        saved = Checkpoint.read(session.folder.checkpoint(last.number)) if last else None
+        with contextlib.closing(Agent(recipe, session.config, found, steps=session.steps, callback=callback)) as agent:
+            if saved:
+                saved.restore(agent.policy)
+            source = make_source(agent, saved)
+            agent.relay.begin(session.config.steps)
+            try:
+                _all_rounds(session, agent, source, found)
+            except Quit:
+                agent.relay.stopped = True
+            agent.relay.end()
         if agent.relay.stopped:
             session.say("stopped", "Stopped. Train this run again to resume it.")
         else:
-            session.say("finished", f"Finished: {session.labels:,} labels and {session.steps:,} steps.")
+            spent = f"{session.labels:,} labels and " * bool(session.labels) + f"{session.steps:,} steps"
+            session.say("finished", f"Finished: {spent}.")
         return not agent.relay.stopped
 
 
-def _round(session: Session, agent: Agent, model: PreferenceModel, asker: Asker | None) -> None:
-    if asker:
-        asker.collect()
-    session.say("fitting", "Fitting the reward to the labels.")
-    model.update()
-    if asker:
-        asker.refresh()
-        asker.top_up()  # before PPO starts, so that people label while it trains
-    budget = session.config.steps
+def _all_rounds(session: Session, agent: Agent, source: Source, found: Survey) -> None:
+    if session.rounds == 0:
+        source.start()
+        session.steps = agent.steps
+    while not agent.relay.stopped:
+        session.attend()
+        if session.rounds and session.steps >= session.config.steps and source.is_spent():
+            wait_for_showcase(session)
+            return
+        reward = source.before_round()
+        _train_round(session, agent, source, reward)
+        _save_round(session, agent, source, found)
+
+
+def _train_round(session: Session, agent: Agent, source: Source, reward: Reward) -> None:
+    budget, doing = session.config.steps, f"Training the agent, round {session.rounds + 1}."
     until = min(agent.steps + session.schedule().round_steps, budget)
-    session.say("training", f"Training the agent, round {session.rounds + 1}.")
+    session.say("training", doing)
     try:
-        for _ in agent.train(model.net.predict, until=until, budget=budget):
+        for _ in agent.train(reward, until=until, budget=budget):
             session.steps = agent.steps
             session.attend()
-            session.say("training", f"Training the agent, round {session.rounds + 1}.")
-            if asker:
-                asker.refresh()
-                asker.top_up()
+            session.say("training", doing)
+            source.after_rollout()
     except Quit:
         agent.relay.stopped = True  # the round is saved as far as it got
 
 
-def _save(session: Session, agent: Agent, model: PreferenceModel, found: Survey) -> None:
+def _save_round(session: Session, agent: Agent, source: Source, found: Survey) -> None:
     """File first, row second: a crash in between repeats the round."""
     number, db = session.rounds + 1, session.db
-    Checkpoint.of(found.spaces, session.config, agent.policy, model.net).write(session.folder.checkpoint(number))
-    shown = session.renderer is not None or agent.steps >= session.config.steps
+    Checkpoint.of(found.spaces, session.config, agent.policy, source.net).write(session.folder.checkpoint(number))
+    # With nobody watching, only the first and the last agent are kept, for an export to film.
+    shown = session.renderer is not None or number == 1 or agent.steps >= session.config.steps
     episode = play_showcase(agent, session.config) if shown and not session.films_live else None
     with transaction(db):
         showcase = clips.add_clip(db, episode, round_number=number) if episode else None
-        rounds.add_round(
-            db, rounds.Round(number, agent.steps, model.labels, model.digest, *agent.take_returns(), showcase)
-        )
+        rounds.add_round(db, rounds.Round(number, agent.steps, *source.fitted_on(), *agent.take_returns(), showcase))
     session.rounds = number
     if shown:
-        model.store_highlights(showcase)
+        source.after_showcase(showcase)
         thin_showcases(session)
     checkpoints.prune(session.folder, number)
-
-
-def _exploring_steps(session: Session, agent: Agent) -> int:
-    """The configured share, but enough for a clip from each environment, and at most half the budget."""
-    config = session.config
-    wanted = max(config.queries.explore * config.steps, config.ppo.n_envs * agent.clip_steps)
-    return int(min(wanted, config.steps / 2)) if config.queries.explore else 0
-
-
-def work_is_left(session: Session, *, asking: bool) -> bool:
-    session.attend()
-    config, last = session.config, rounds.last_round(session.db)
-    if last is None or session.steps < config.steps or (asking and session.labels < config.labels):
-        return True
-    return last.label_digest != label_digest(labels.training_set(session.db))
 
 
 @contextlib.contextmanager

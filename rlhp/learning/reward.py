@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from rlhp.config import RewardSettings
 from rlhp.envs.spaces import Space
-from rlhp.learning.inputs import flatten, width
-from rlhp.types import Clip, Observations, cut
+from rlhp.learning.inputs import flattener, width
+from rlhp.types import Clip, Observations, Reward, cut
 
 DRAWS = 8  # plausible rewards kept for each member
 INPUT_LIMIT = 10.0  # standard deviations
@@ -42,6 +42,7 @@ class RewardNet(nn.Module):
     def __init__(self, spaces: tuple[Space, Space], settings: RewardSettings, *, seed: int) -> None:
         super().__init__()
         self.spaces, self.members, self.hidden = spaces, settings.members, settings.hidden
+        self._flatten_observations, self._flatten_actions = (flattener(space) for space in spaces)
         observed, acted = (width(space) for space in spaces)
         relevance = np.repeat([1.0, CHANGE_WEIGHT, ACTION_WEIGHT], [observed, observed, acted])
         inputs, rng = len(relevance), np.random.default_rng(seed)
@@ -67,16 +68,14 @@ class RewardNet(nn.Module):
     def fitted(self) -> bool:
         return bool(self.draws.any())
 
-    def inputs(self, observations: Observations, actions: np.ndarray, next_observations: Observations) -> Tensor:
+    def _inputs(self, observations: Observations, actions: np.ndarray, next_observations: Observations) -> np.ndarray:
         """(steps, inputs): where the step ended, what changed, and the action."""
-        observation_space, action_space = self.spaces
-        before, after = (flatten(observation_space, observations), flatten(observation_space, next_observations))
-        columns = np.concatenate([after, after - before, flatten(action_space, actions)], axis=1)
-        return torch.from_numpy(columns).to(self.mean.dtype)
+        before, after = self._flatten_observations(observations), self._flatten_observations(next_observations)
+        return np.concatenate([after, after - before, self._flatten_actions(actions)], axis=1)
 
     def clip_inputs(self, clip: Clip) -> Tensor:
         seen = clip.observations
-        return self.inputs(cut(seen, slice(-1)), clip.actions, cut(seen, slice(1, None)))
+        return torch.from_numpy(self._inputs(cut(seen, slice(-1)), clip.actions, cut(seen, slice(1, None))))
 
     def _units(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         standard = ((inputs - self.mean) * self.inverse_std).clamp_(-INPUT_LIMIT, INPUT_LIMIT)
@@ -112,16 +111,24 @@ class RewardNet(nn.Module):
         return (features @ (self.head[..., None] + self.draws)).transpose(1, 2).flatten(0, 1)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        """(steps,): the reward. It equals `scale * logits(step_features(inputs))`, at half the cost."""
-        standard, hidden = self._units(inputs)
-        split = 1 + standard.shape[1]
-        shared = self.head[:, :split].sum(0)
-        constant = shared[0] - torch.vdot(self.head.ravel(), self.centre.ravel())
-        total = torch.addmv(standard @ shared[1:], hidden, self.head[:, split:].ravel())
-        return (total + constant) * (self.scale / self.members)
+        """(steps,): the reward."""
+        return self.scale * self.logits(self.step_features(inputs))
 
-    def predict(self, observations: Observations, actions: np.ndarray, next_observations: Observations) -> np.ndarray:
-        return self.forward(self.inputs(observations, actions, next_observations)).numpy()
+    def frozen(self, dtype: type = np.float32) -> Reward:
+        """The reward as it is now, with the members folded into one. PPO calls it at every vector step, where
+        torch's cost for each operation would outweigh the arithmetic."""
+        split, head = 1 + len(self.mean), self.head.double() * self.scale / self.members
+        shared, constant = head[:, 1:split].sum(0), head[:, 0].sum() - (head * self.centre).sum()
+        tensors = self.mean, self.inverse_std, self.hidden_weight, self.hidden_phase, shared, head[:, split:], constant
+        mean, inverse_std, weight, phase, linear, curved, bias = (tensor.numpy().astype(dtype) for tensor in tensors)
+        curved = curved.ravel()
+
+        def reward(observations: Observations, actions: np.ndarray, next_observations: Observations) -> np.ndarray:
+            standard = (self._inputs(observations, actions, next_observations) - mean) * inverse_std
+            standard = np.minimum(np.maximum(standard, -INPUT_LIMIT), INPUT_LIMIT)
+            return standard @ linear + np.cos(standard @ weight + phase) @ curved + bias
+
+        return reward
 
 
 def _random_units(

@@ -54,7 +54,7 @@ class Session:
         self._said, self._said_at = (state, message), time.monotonic()
         rounds.beat(self.db, state, message, self.steps)
         config = self.config
-        progress = Progress(state, message, config.task, self.labels, config.labels, self.steps, config.steps)
+        progress = Progress(state, message, config.task, self.labels, config.label_budget, self.steps, config.steps)
         for watcher in self.watchers:
             watcher(progress)
 

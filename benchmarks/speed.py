@@ -1,0 +1,120 @@
+"""Compute cost, side by side in one run: CPU-seconds and peak memory of whole processes, children included.
+
+    python benchmarks/speed.py ppo          # a synthetic run against plain PPO
+    python benchmarks/speed.py imitation    # against imitation's tuned run; installs it on first use
+    python benchmarks/speed.py scale        # ten times the labels, and ten times the steps
+    python benchmarks/speed.py filming      # a Hopper clip against Gymnasium's default rendering
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).parent.absolute()
+ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    megabytes: float
+
+
+def measure(title: str, *command: object, cwd: Path) -> Cost:
+    with tempfile.TemporaryFile("w+") as output:
+        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=output, cwd=cwd, env=ONE_THREAD)
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        output.seek(0)
+        said = output.read().strip()
+    if process.returncode:
+        sys.exit(said)
+    cost = Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    last_line = said.rpartition("\n")[2] if "return" in said[-40:] else ""
+    print(f"{title:<42}{cost.seconds:7.1f} s{cost.megabytes:6.0f} MB  {last_line}", flush=True)
+    return cost
+
+
+def synthetic(run: Path, *, env: str = "Pendulum-v1", labels: int = 30, steps: int = 100_000, seed: int = 0) -> Cost:
+    flags = ["--env", env, "--labeler", "synthetic", "--labels", labels, "--steps", steps, "--seed", seed]
+    title = f"rlhp, {labels:,} labels, {steps:,} steps"
+    return measure(title, sys.executable, "-m", "rlhp", "train", run, *flags, cwd=run.parent)
+
+
+def against_ppo(scratch: Path) -> None:
+    for env, labels, steps, seeds in (("Pendulum-v1", 30, 100_000, 3), ("Hopper-v5", 300, 300_000, 1)):
+        ratios = []
+        for seed in range(seeds):
+            run = scratch / f"{env}-{seed}"
+            ours = synthetic(run, env=env, labels=labels, steps=steps, seed=seed)
+            plain = measure("plain PPO", sys.executable, HERE / "plain_ppo.py", run / "config.toml", cwd=scratch)
+            ratios.append(ours.seconds / plain.seconds)
+        print(f"{env}: {statistics.median(ratios):.2f} times plain PPO (median of {seeds})\n")
+
+
+def against_imitation(scratch: Path) -> None:
+    python = HERE / ".imitation" / "bin" / "python"
+    if not python.exists():
+        subprocess.run([sys.executable, "-m", "venv", python.parent.parent], check=True)
+    subprocess.run([python, "-m", "pip", "install", "-q", "torch==2.13.0", "imitation==1.0.1"], check=True)
+    before = synthetic(scratch / "before")
+    theirs = measure("imitation, tuned", python, HERE / "imitation_pendulum.py", 0, cwd=scratch)
+    after = synthetic(scratch / "after", seed=1)
+    print(f"rlhp costs 1/{2 * theirs.seconds / (before.seconds + after.seconds):.1f} of imitation")
+
+
+def scale(scratch: Path) -> None:
+    base = synthetic(scratch / "base", labels=200)
+    for title, labels, steps in (("labels", 2000, 100_000), ("steps", 200, 1_000_000)):
+        more = synthetic(scratch / title, labels=labels, steps=steps)
+        time_ratio, memory_ratio = more.seconds / base.seconds, more.megabytes / base.megabytes
+        print(f"Ten times the {title}: {time_ratio:.1f} times the time, {memory_ratio:.2f} times the memory")
+
+
+def filming(scratch: Path) -> None:
+    """Both sides use OSMesa on one thread. Ours includes replaying the episode, and ffmpeg."""
+    os.environ.update(MUJOCO_GL="osmesa", LP_NUM_THREADS="0")
+    import gymnasium as gym
+    import numpy as np
+
+    import rlhp
+    from rlhp.envs.recipe import Recipe
+    from rlhp.envs.recording import Recorder
+    from rlhp.filming.camera import Camera
+
+    def cpu() -> float:
+        return time.process_time() + sum(os.times()[2:4])
+
+    config = rlhp.Config(env="Hopper-v5", env_kwargs={"terminate_when_unhealthy": False}, video={"fps": 125})
+    recipe, rng = Recipe.of(config), np.random.default_rng(0)
+    clip = Recorder(recipe.make(), rng).play(lambda _: rng.uniform(-0.3, 0.3, 3), steps=588).clip(400)
+    camera = Camera(recipe, config.video)
+    costs = []
+    for _ in range(4):
+        began = cpu()
+        camera.film_replay(clip, clip.replay, scratch / "clip.mp4")
+        costs.append(cpu() - began)
+    ours = statistics.mean(costs[1:])  # the first also makes the GL context
+    env = gym.make("Hopper-v5", render_mode="rgb_array", terminate_when_unhealthy=False)
+    env.reset(seed=0)
+    env.render()
+    began = cpu()
+    for action in clip.actions:
+        env.step(action)
+        env.render()
+    default = cpu() - began
+    print(f"A clip of {len(clip)} steps: {ours:.2f} s, against {default:.1f} s: 1/{default / ours:.0f}")
+
+
+BENCHMARKS = {"ppo": against_ppo, "imitation": against_imitation, "scale": scale, "filming": filming}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("benchmark", choices=BENCHMARKS)
+    with tempfile.TemporaryDirectory() as folder:
+        BENCHMARKS[parser.parse_args().benchmark](Path(folder))

@@ -1,0 +1,110 @@
+"""Where the agent's reward comes from. The loop is the same for each source."""
+
+from typing import Protocol
+
+import numpy as np
+from stable_baselines3.common.running_mean_std import RunningMeanStd
+
+from rlhp.envs.survey import Survey
+from rlhp.learning.agent import Agent
+from rlhp.learning.asking import Asker
+from rlhp.learning.checkpoints import Checkpoint
+from rlhp.learning.preferences import PreferenceModel, label_digest
+from rlhp.learning.reward import RewardNet
+from rlhp.learning.session import Session
+from rlhp.storage import labels, rounds
+from rlhp.types import Gatherer, Observations, Reward
+
+
+class Source(Protocol):
+    """A source overrides the steps that it needs."""
+
+    net: RewardNet | None = None  # saved with each round
+
+    def start(self) -> None:
+        """Called once in a run's life, before its first round."""
+
+    def before_round(self) -> Reward:
+        """Bring the reward up to date, and return it. It pays about 1 a step, give or take."""
+
+    def after_rollout(self) -> None:
+        """The policy has changed."""
+
+    def after_showcase(self, clip_id: int | None) -> None:
+        """A round that people may look at has been saved."""
+
+    def fitted_on(self) -> tuple[int, str]:
+        """The number of labels behind the reward, and their digest."""
+        return 0, ""
+
+    def is_spent(self) -> bool:
+        """False while there is more to learn from, even with no steps left."""
+        return True
+
+
+class Preferences(Source):
+    """A reward fitted to labels, asked for as training goes."""
+
+    net: RewardNet
+
+    def __init__(
+        self, session: Session, agent: Agent, found: Survey, saved: Checkpoint | None, gatherer: Gatherer | None
+    ) -> None:
+        self._session, self._agent, config = session, agent, session.config
+        net = saved.reward() if saved and saved.about["reward"] == config.reward.model_dump() else None
+        self.net = net or RewardNet(found.spaces, config.reward, seed=config.seed)
+        self._model = PreferenceModel(session.db, self.net, config)
+        self._asker = Asker(session, agent, self.net, gatherer) if gatherer or config.labeler != "none" else None
+
+    def start(self) -> None:
+        """Explore for the configured share of the steps: enough for a clip from each copy, and at most half."""
+        config = self._session.config
+        if self._asker and config.queries.explore:
+            self._session.say("starting", "Trying out the environment, for the first pairs.")
+            wanted = max(config.queries.explore * config.steps, config.ppo.n_envs * self._agent.clip_steps)
+            self._agent.explore(int(min(wanted, config.steps / 2)))
+
+    def before_round(self) -> Reward:
+        if self._asker:
+            self._asker.collect()
+        self._session.say("fitting", "Fitting the reward to the labels.")
+        self._model.update()
+        self.after_rollout()  # queued before PPO starts, so that people label while it trains
+        return self.net.frozen()
+
+    def after_rollout(self) -> None:
+        if self._asker:
+            self._asker.refresh()
+            self._asker.top_up()
+
+    def after_showcase(self, clip_id: int | None) -> None:
+        self._model.store_highlights(clip_id)
+
+    def fitted_on(self) -> tuple[int, str]:
+        return self._model.labels, self._model.digest
+
+    def is_spent(self) -> bool:
+        return not labels_wait(self._session, asking=self._asker is not None)
+
+
+def labels_wait(session: Session, *, asking: bool) -> bool:
+    """Whether there are labels still to ask for, or labels that the last round did not see."""
+    if asking and session.labels < session.config.labels:
+        return True
+    last = rounds.last_round(session.db)
+    return last is None or last.label_digest != label_digest(labels.training_set(session.db))
+
+
+class TrueReward(Source):
+    """The environment's own reward, divided by its running root mean square. For training experts."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._agent, self._seen = agent, RunningMeanStd()
+
+    def before_round(self) -> Reward:
+        return self._pay
+
+    def _pay(self, observations: Observations, actions: np.ndarray, next_observations: Observations) -> np.ndarray:
+        rewards = self._agent.last_true_rewards()
+        self._seen.update(rewards)
+        return rewards / np.sqrt(self._seen.var + self._seen.mean**2 + 1e-12)
