@@ -31,7 +31,8 @@ def _show_trainer(viewer: Viewer) -> None:
         literal(f"Trainer: {progress.state}", bold=True)
         literal(progress.message, faint=True)
     given.progress(
-        min(progress.labels / max(progress.label_budget, 1), 1.0), f"{progress.labels:,} of {progress.label_budget:,} labels"
+        min(progress.labels / max(progress.label_budget, 1), 1.0),
+        f"{progress.labels:,} of {progress.label_budget:,} labels",
     )
     trained.progress(
         min(progress.steps / progress.step_budget, 1.0), f"{progress.steps:,} of {progress.step_budget:,} steps"

@@ -63,7 +63,9 @@ def main() -> None:
             budgets = "--labels", options.labels, "--steps", options.steps
             started = Running("train", run, "--env", options.env, *budgets, "--no-open", cwd=scratch)
         else:
-            started = Running("demo", cwd=options.clone, program=["make"]) if options.clone else Running("demo", cwd=scratch)
+            started = (
+                Running("demo", cwd=options.clone, program=["make"]) if options.clone else Running("demo", cwd=scratch)
+            )
         with started as trainer:
             tab = Tab(page, trainer.links(seconds=900)[0])
             tab.page.locator('.root[data-view="pair"]').wait_for(timeout=120_000)

@@ -1,9 +1,9 @@
 """How well rlhp learns from a synthetic teacher. Prints every seed, and draws the curves in benchmarks/results/.
 
-    python benchmarks/learning.py targets            # the headline table
-    python benchmarks/learning.py teachers           # B-Pref's six teachers, on Pendulum
-    python benchmarks/learning.py ablation           # the defaults, less one idea at a time
-    python benchmarks/learning.py targets --only CartPole --jobs 1
+python benchmarks/learning.py targets            # the headline table
+python benchmarks/learning.py teachers           # B-Pref's six teachers, on Pendulum
+python benchmarks/learning.py ablation           # the defaults, less one idea at a time
+python benchmarks/learning.py targets --only CartPole --jobs 1
 """
 
 import argparse
@@ -140,17 +140,23 @@ def main() -> None:
     parser.add_argument("benchmark", choices=BENCHMARKS)
     parser.add_argument("--only", nargs="+", default=[""], help="run the rows whose names hold any of these")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument("--seeds", type=int, nargs=2, metavar=("FIRST", "COUNT"), help="others than those reported")
     options = parser.parse_args()
     rows = [row for row in BENCHMARKS[options.benchmark]() if any(part in row.name for part in options.only)]
     if not rows:
         sys.exit("No row has such a name.")
+
+    if options.seeds:
+        rows = [replace(row, seeds=range(options.seeds[0], sum(options.seeds))) for row in rows]
 
     curves = {}
     print("| Row | Passed | Mean | Each seed |\n|---|---|---|---|")
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
         for row, futures in [(row, [pool.submit(trial, row, seed) for seed in row.seeds]) for row in rows]:
             returns, curves[row] = zip(*(future.result() for future in futures), strict=True)
-            passed = "" if row.passes_at is None else f"{sum(one >= row.passes_at for one in returns)} of {len(returns)}"
+            passed = (
+                "" if row.passes_at is None else f"{sum(one >= row.passes_at for one in returns)} of {len(returns)}"
+            )
             each = ", ".join(f"{one:.0f}" for one in returns)
             print(f"| {row.name} | {passed} | {np.mean(returns):.0f} | {each} |", flush=True)
     print("Curves:", draw("-".join([options.benchmark, *filter(None, options.only)]), curves))

@@ -20,5 +20,10 @@ rate = settings.pop("learning_rate")
 env = make_vec_env(config["env"], settings.pop("n_envs"), seed=config["seed"])
 torch.set_num_threads(1)
 PPO(
-    "MlpPolicy", env, lambda left: rate * left, policy_kwargs=network, seed=config["seed"], **settings | {"device": "cpu"}
+    "MlpPolicy",
+    env,
+    lambda left: rate * left,
+    policy_kwargs=network,
+    seed=config["seed"],
+    **settings | {"device": "cpu"},
 ).learn(config["steps"])

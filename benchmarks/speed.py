@@ -1,9 +1,9 @@
 """Compute cost, side by side in one run: CPU-seconds and peak memory of whole processes, children included.
 
-    python benchmarks/speed.py ppo          # a synthetic run against plain PPO
-    python benchmarks/speed.py imitation    # against imitation's tuned run; installs it on first use
-    python benchmarks/speed.py scale        # ten times the labels, and ten times the steps
-    python benchmarks/speed.py filming      # a Hopper clip against Gymnasium's default rendering
+python benchmarks/speed.py ppo          # a synthetic run against plain PPO
+python benchmarks/speed.py imitation    # against imitation's tuned run; installs it on first use
+python benchmarks/speed.py scale        # ten times the labels, and ten times the steps
+python benchmarks/speed.py filming      # a Hopper clip against Gymnasium's default rendering
 """
 
 import argparse

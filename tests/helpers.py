@@ -1,6 +1,8 @@
 """Running the real command, and looking into a run with plain SQLite."""
 
 import contextlib
+import io
+import json
 import os
 import re
 import signal
@@ -10,6 +12,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import imageio.v2 as imageio
 import numpy as np
@@ -17,6 +20,7 @@ import psutil
 import toys
 
 import rlhp
+from rlhp.cli.main import main
 from rlhp.config import merge
 from rlhp.filming.video import write_video
 from rlhp.storage import clips, queries
@@ -54,6 +58,24 @@ def command(*arguments, cwd=None, env=None):
         stdin=subprocess.DEVNULL,
         timeout=240,
     )
+
+
+def inline(*arguments):
+    """The same as `command`, in this process, which saves importing torch again."""
+    out, err, code = io.StringIO(), io.StringIO(), 0
+    argv = mock.patch.object(sys, "argv", ["rlhp", *map(str, arguments)])
+    with argv, contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        try:
+            main()
+        except SystemExit as stop:
+            code = stop.code or 0
+    return subprocess.CompletedProcess(arguments, code, out.getvalue(), err.getvalue())
+
+
+def reported(*arguments):
+    result = inline(*arguments, "--json")
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
 
 
 def refusal(result, code=2):
@@ -127,6 +149,10 @@ class Running(contextlib.AbstractContextManager):
 
     def wait(self):
         return self.process.wait(200)
+
+
+def serving(run, *flags):
+    return Running("label", run, "--port", 0, "--no-open", *flags)
 
 
 def all_gone(processes):

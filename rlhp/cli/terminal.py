@@ -113,5 +113,8 @@ class _ToStderr(logging.Handler):
         sys.stderr.write(f"Warning: {record.getMessage()}\n")  # looked up each time: the bars redirect it
 
 
+_WARNINGS = _ToStderr(logging.WARNING)
+
+
 def show_warnings() -> None:
-    logging.getLogger("rlhp").addHandler(_ToStderr(logging.WARNING))
+    logging.getLogger("rlhp").addHandler(_WARNINGS)

@@ -1,0 +1,34 @@
+# Each target does its own set-up. `make demo ARGS="--port 9000"` and `make test ARGS="-k page"` pass arguments on.
+PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11; do \
+	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test lint system-packages
+
+demo: .venv/.base
+	@$(BIN)/rlhp demo $(ARGS)
+
+test: .venv/.dev system-packages
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+system-packages:
+	@sh scripts/system-packages.sh
+
+.venv/.base: pyproject.toml constraints.txt
+	@test -n "$(PYTHON)" || { echo "rlhp needs Python 3.11 or newer. Name one with: make PYTHON=/path/to/python"; exit 2; }
+	@echo "Setting up .venv. The first time takes a few minutes."
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(INSTALL) torch==2.13.0
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/.dev: .venv/.base
+	$(INSTALL) --editable '.[dev]'
+	@touch $@

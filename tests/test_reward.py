@@ -1,0 +1,118 @@
+"""The reward model, the schedule and the teachers, apart from the loop."""
+
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+
+import rlhp
+from rlhp.config import RewardSettings
+from rlhp.learning.choosing import informative_pairs
+from rlhp.learning.fit import Comparisons, bradley_terry_loss, fit
+from rlhp.learning.preferences import predict
+from rlhp.learning.reward import RewardNet
+from rlhp.learning.schedule import Schedule
+
+SPACES = spaces.Box(-9, 9, (3,)), spaces.Discrete(2)
+
+
+def clip_at(place, steps=10):
+    return rlhp.Clip(np.tile(np.float32(place), (steps + 1, 1)), np.zeros(steps, int))
+
+
+def comparisons(net, pairs, answers):
+    inputs = [net.clip_inputs(clip) for pair in pairs for clip in pair]
+    return Comparisons(inputs, torch.arange(len(inputs)).view(-1, 2), torch.tensor(answers).float())
+
+
+def fitted(pairs, answers):
+    net = RewardNet(SPACES, RewardSettings(), seed=0)
+    return net, fit(net, comparisons(net, pairs, answers), mistake_rate=0.05, seed=0)
+
+
+def near_zero_is_better(rng, count):
+    places = rng.normal(size=(count, 2, 3))
+    return [list(map(clip_at, pair)) for pair in places], abs(places[:, 0, 0]) < abs(places[:, 1, 0])
+
+
+def test_the_loss_is_bradley_terry_with_ties_at_a_half():
+    def loss(gap, target):
+        return bradley_terry_loss(torch.tensor([gap]), torch.tensor([target]), 0).item()
+
+    assert loss(2.0, 1.0) == pytest.approx(np.log1p(np.exp(-2)), abs=1e-4)
+    assert loss(2.0, 0.5) == pytest.approx((loss(2.0, 1.0) + loss(2.0, 0.0)) / 2)
+
+
+def test_a_curved_reward_is_learned_despite_wrong_labels_which_it_then_doubts():
+    rng = np.random.default_rng(0)
+    pairs, answers = near_zero_is_better(rng, 100)
+    answers[:10] ^= True
+    net, held_out = fitted(pairs, answers)
+    fresh, truth = near_zero_is_better(rng, 200)
+    assert ((predict(net, comparisons(net, fresh, truth)) > 0.5).numpy() == truth).mean() > 0.85
+    doubt = (held_out - torch.tensor(answers).float()).abs()
+    assert doubt[:10].mean() > 0.6 > 0.35 > doubt[10:].mean()
+
+
+@pytest.mark.parametrize("longer_wins", [True, False])
+def test_clips_that_end_early_decide_whether_living_pays(longer_wins):
+    places = np.random.default_rng(0).normal(size=(20, 2, 3))
+    net, _ = fitted([(clip_at(a), clip_at(b, 3)) for a, b in places], [longer_wins] * 20)
+    rewards = net.frozen()(places[:, 0], np.zeros(20, int), places[:, 0])
+    assert ((rewards > 0) == longer_wins).all()
+
+
+def test_the_fast_reward_is_the_network():
+    pairs, answers = near_zero_is_better(np.random.default_rng(1), 20)
+    net, _ = fitted(pairs, answers)
+    clip = rlhp.Clip(np.random.default_rng(2).normal(size=(9, 3)).astype("f"), np.arange(8) % 2)
+    fast = net.frozen()(clip.observations[:-1], clip.actions, clip.observations[1:])
+    np.testing.assert_allclose(fast, net(net.clip_inputs(clip)), atol=1e-4)
+
+
+def test_chosen_pairs_share_no_clip():
+    clips = [clip_at(place) for place in np.random.default_rng(0).normal(size=(9, 3))]
+    pairs = list(informative_pairs(RewardNet(SPACES, RewardSettings(), seed=0), clips, mistake_rate=0.05))
+    assert len({id(clip) for pair in pairs for clip in pair}) == 2 * len(pairs) == 8
+
+
+def test_any_schedule_asks_early_never_backwards_and_spends_the_whole_budget():
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        labels, steps = int(rng.integers(1, 500)), int(rng.integers(1, 10**6))
+        schedule = Schedule(labels, steps, int(rng.integers(1, 50)), int(rng.integers(2, 5000)))
+        starts = range(0, steps, schedule.round_steps)
+        due = [schedule.labels_due(start) for start in starts]
+        assert due[0] >= 1 and due[-1] == labels
+        assert all(earlier <= later for earlier, later in itertools.pairwise(due))
+        assert all(count >= labels * start / steps for count, start in zip(due, starts, strict=True))
+
+
+def paid(*rewards):
+    return rlhp.Clip(np.zeros((len(rewards) + 1, 1)), np.zeros(len(rewards)), true_rewards=np.array(rewards, float))
+
+
+@pytest.mark.parametrize(
+    ("kind", "answer", "low", "high"),
+    [
+        ("perfect", "wrong", 0, 0),
+        ("mistaken", "wrong", 0.15, 0.25),
+        ("stochastic", "wrong", 0.2, 0.4),
+        ("random", "wrong", 0.45, 0.55),
+        ("skipping", "skip", 0.02, 0.3),
+        ("tying", "tie", 0.1, 0.7),
+    ],
+)
+def test_each_teacher_errs_in_its_own_way_on_negative_rewards_too(kind, answer, low, high):
+    teacher, answers = rlhp.SyntheticGatherer(kind, rate=0.2), []
+    for left, right in np.random.default_rng(0).normal(-100, 1, (1000, 2)):
+        choice = teacher(paid(left), paid(right))
+        answers.append("wrong" if choice == ("right" if left > right else "left") else choice)
+    assert low <= answers.count(answer) / 1000 <= high
+
+
+def test_the_myopic_teacher_remembers_the_end():
+    pair = paid(2, *[0] * 20), paid(*[0] * 20, 1)
+    assert (rlhp.SyntheticGatherer()(*pair), rlhp.SyntheticGatherer("myopic")(*pair)) == ("left", "right")
