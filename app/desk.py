@@ -19,6 +19,10 @@ PAIRS_IN_HAND = 2  # one on screen, one preloaded
 UNDO_DEPTH = 50
 LONGEST_NAME = 100
 SOLE_OWNER = "owner"  # the name of someone who labels alone
+MISSING = {
+    True: "No video. A running trainer will film it again.",
+    False: "No video. This clip cannot be replayed, but its label still counts.",
+}
 RowId = Annotated[int, Field(ge=1, lt=2**53)]
 Key = Annotated[str, Field(min_length=1, max_length=64)]
 
@@ -114,6 +118,11 @@ def clip_url(clip_id: int) -> str:
 def pair_view(db: Database, clip_ids: tuple[int, ...]) -> list[dict[str, Any]]:
     """All that a labeler may know about clips: nothing of the model's opinion or the true reward."""
     return [{"id": clip, "url": clip_url(clip), "ends": clips.outline(db, clip)[1]} for clip in clip_ids]
+
+
+def gallery_view(db: Database, clip_ids: tuple[int, ...]) -> list[dict[str, Any]]:
+    """With what to say in place of a video that is not there."""
+    return [view | {"missing": MISSING[clips.can_be_filmed(db, view["id"])]} for view in pair_view(db, clip_ids)]
 
 
 def _latest_agent(folder: RunFolder, db: Database) -> dict[str, Any] | None:

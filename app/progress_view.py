@@ -5,7 +5,7 @@ from typing import Any
 import streamlit as st
 
 from rlhp.app.charts import accuracy_chart, labels_chart, return_chart
-from rlhp.app.desk import pair_view
+from rlhp.app.desk import gallery_view
 from rlhp.app.viewer import Viewer, literal, mount
 from rlhp.errors import InputError
 from rlhp.storage import labels, rounds, team
@@ -74,7 +74,7 @@ def _show_stages(viewer: Viewer) -> None:
     st.subheader("The agent, then and now", anchor=False)
     with viewer.folder.connect() as db:
         stages = {
-            f"{stage.steps:,} steps, {stage.labels:,} labels": pair_view(db, (stage.showcase or 0,))[0]
+            f"{stage.steps:,} steps, {stage.labels:,} labels": gallery_view(db, (stage.showcase or 0,))[0]
             for stage in Videos(viewer.folder).stages(db)
         }
     if not stages:
@@ -130,7 +130,7 @@ def _show_charts(viewer: Viewer) -> None:
 def _show_highlights(viewer: Viewer) -> None:
     st.subheader("What has it learned?", anchor=False)
     with viewer.folder.connect() as db:
-        found = [(one, pair_view(db, (one.clip,))[0]) for one in rounds.highlights(db)]
+        found = [(one, gallery_view(db, (one.clip,))[0]) for one in rounds.highlights(db)]
     if not found:
         st.info("The clips that the reward model rates highest and lowest appear after the first round.")
         return

@@ -5,7 +5,7 @@ from typing import Any
 
 import streamlit as st
 
-from rlhp.app.desk import pair_view
+from rlhp.app.desk import gallery_view
 from rlhp.app.viewer import Viewer, literal, mount
 from rlhp.storage import review, team
 from rlhp.storage.review import Entry
@@ -39,7 +39,7 @@ def show_review(viewer: Viewer) -> None:
             offset=(page - 1) * LABELS_A_PAGE,
             limit=LABELS_A_PAGE,
         )
-        views = [pair_view(db, (entry.left_clip, entry.right_clip)) for entry in found]
+        views = [gallery_view(db, (entry.left_clip, entry.right_clip)) for entry in found]
     if not found:
         st.info("No labels here yet." if choice is None else "No labels match.")
     for first in range(0, len(found), 2):

@@ -48,7 +48,7 @@ def routes(folder: RunFolder) -> list[BaseRoute]:
         if videos.is_filmed(clip_id):
             return FileResponse(folder.video(clip_id), headers={"Cache-Control": "no-store"})
         with folder.connect() as db:
-            if clips.exists(db, clip_id):
+            if clips.can_be_filmed(db, clip_id):
                 videos.request(clip_id)
         return PlainTextResponse("This clip has no video.", 404)
 

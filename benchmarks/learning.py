@@ -76,7 +76,7 @@ def unchanged(*_: object) -> None:
 
 
 def observe_uncorrected(policy: Any, vectors: np.ndarray) -> None:
-    policy.features_extractor.observe(vectors)
+    policy.features_extractor.observe(policy.features_extractor.mean.new_tensor(vectors))
 
 
 def ablation() -> list[Row]:

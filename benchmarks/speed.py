@@ -97,7 +97,7 @@ def filming(scratch: Path) -> None:
     costs = []
     for _ in range(4):
         began = cpu()
-        camera.film_replay(clip, clip.replay, scratch / "clip.mp4")
+        camera.film_replay(clip, scratch / "clip.mp4")
         costs.append(cpu() - began)
     ours = statistics.mean(costs[1:])  # the first also makes the GL context
     env = gym.make("Hopper-v5", render_mode="rgb_array", terminate_when_unhealthy=False)

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rlhp.api.models import evaluate, load_policy, load_reward
     from rlhp.api.runs import Run, open_run
-    from rlhp.api.training import train
+    from rlhp.api.training import imitate, train
     from rlhp.app.notebook import NotebookGatherer
     from rlhp.config import Config
+    from rlhp.envs.learned import LearnedReward
     from rlhp.errors import RlhpError
     from rlhp.learning.teachers import SyntheticGatherer
     from rlhp.types import Choice, Clip
@@ -21,11 +22,13 @@ _HOMES = {
     "Choice": "rlhp.types",
     "Clip": "rlhp.types",
     "Config": "rlhp.config",
+    "LearnedReward": "rlhp.envs.learned",
     "NotebookGatherer": "rlhp.app.notebook",
     "RlhpError": "rlhp.errors",
     "Run": "rlhp.api.runs",
     "SyntheticGatherer": "rlhp.learning.teachers",
     "evaluate": "rlhp.api.models",
+    "imitate": "rlhp.api.training",
     "load_policy": "rlhp.api.models",
     "load_reward": "rlhp.api.models",
     "open_run": "rlhp.api.runs",
@@ -35,11 +38,13 @@ __all__ = [
     "Choice",
     "Clip",
     "Config",
+    "LearnedReward",
     "NotebookGatherer",
     "RlhpError",
     "Run",
     "SyntheticGatherer",
     "evaluate",
+    "imitate",
     "load_policy",
     "load_reward",
     "open_run",

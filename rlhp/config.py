@@ -2,16 +2,22 @@
 
 import codecs
 import difflib
+import os
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, PositiveInt, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, ValidationError
 
 from rlhp.errors import InputError
 
 TeacherKind: TypeAlias = Literal["perfect", "stochastic", "mistaken", "skipping", "tying", "myopic", "random"]
+Place: TypeAlias = Annotated[
+    str | None, BeforeValidator(lambda one: os.fspath(one) if isinstance(one, os.PathLike) else one)
+]
+ENVIRONMENT = ("env", "env_kwargs", "wrappers", "episode_steps")  # the settings that make the environment
+MOST_BYTES = 10**6  # of a settings file
 
 
 class Section(BaseModel):
@@ -19,7 +25,7 @@ class Section(BaseModel):
 
 
 class PpoSettings(Section):
-    """The agent. Names are Stable-Baselines3's; docs/benchmarks.md holds the defaults."""
+    """The agent. Names are Stable-Baselines3's, and the benchmarks hold the defaults."""
 
     n_envs: int = Field(16, ge=1, le=1024)
     """Copies of the environment that step together."""
@@ -43,10 +49,10 @@ class PpoSettings(Section):
     """The weight of the entropy bonus."""
     log_std_init: float = -0.3
     """The log of continuous actions' first standard deviation, as a share of half their range."""
-    net_arch: list[PositiveInt] = Field([64, 64], min_length=1)
+    net_arch: list[Annotated[int, Field(ge=1, le=4096)]] = Field([64, 64], min_length=1, max_length=8)
     """Hidden layers of the policy, and of the value function."""
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
-    """Where networks run. `auto` takes a GPU only for images or large networks."""
+    """Where networks run. `auto` takes a GPU only for images, or for layers of 512 units or more."""
 
 
 class RewardSettings(Section):
@@ -82,6 +88,8 @@ class VideoSettings(Section):
     """Steps in a second of real time. By default the environment's `render_fps`, or else 30."""
     quality: Literal["fast", "full"] = "fast"
     """`full` keeps the environment's own frame size, shadows and reflections, and every step."""
+    timeout: float = Field(30, ge=1, le=86_400)
+    """Seconds without a step after which the environment counts as hung, and the renderer starts again."""
 
 
 class TeacherSettings(Section):
@@ -91,6 +99,15 @@ class TeacherSettings(Section):
     """How it answers: one of B-Pref's six kinds, or at random."""
     rate: float = Field(0.1, ge=0, le=0.9)
     """The share of pairs that a mistaken, skipping or tying teacher gets wrong, skips or ties."""
+
+
+class ImitationSettings(Section):
+    """Learning from demonstrations."""
+
+    drop_time_feature: bool = False
+    """Remove the demonstrations' last observation feature, which a time wrapper added."""
+    pairs: int = Field(32, ge=0, le=10_000)
+    """Automatic pairs, each a demonstration's clip over an early agent's, that seed a run with labels."""
 
 
 class Config(Section):
@@ -106,21 +123,26 @@ class Config(Section):
     """Where an episode is cut off. By default the environment's own limit, or else 1,000."""
     task: str = ""
     """The instructions that labelers see."""
-    algorithm: Literal["preferences", "expert"] = "preferences"
+    algorithm: Literal["preferences", "expert", "bc", "gail"] = "preferences"
     """What the agent learns from. The command sets it, and a run keeps it."""
     labeler: Literal["browser", "synthetic", "none"] = "browser"
     """Who answers: people in the page, a teacher that reads the environment's reward, or nobody."""
     labels: int = Field(100, ge=1, le=1_000_000)
     """The label budget. Skips are not counted."""
     steps: int = Field(100_000, ge=1, le=10**12)
-    """The budget of environment steps."""
+    """The budget of environment steps. For BC, of demonstration steps drawn."""
     seed: int = Field(0, ge=0, lt=2**32)
     """Seeds the environments, the networks and the choice of pairs."""
+    demos: Place = None
+    """Demonstrations to imitate or to start from: a file, a folder or a URL. The run keeps a copy."""
+    expert: Place = None
+    """A SOURCE whose policy the agent starts from."""
     ppo: PpoSettings = PpoSettings()
     reward: RewardSettings = RewardSettings()
     queries: QuerySettings = QuerySettings()
     video: VideoSettings = VideoSettings()
     teacher: TeacherSettings = TeacherSettings()
+    imitation: ImitationSettings = ImitationSettings()
 
     def __init__(self, /, **settings: Any) -> None:
         try:
@@ -129,21 +151,21 @@ class Config(Section):
             problems = {_key(problem): problem for problem in reversed(error.errors())}
             raise InputError("\n".join(_explain(*item) for item in reversed(problems.items()))) from None
 
-    @property
-    def asks(self) -> bool:
-        """Whether the run asks for labels."""
-        return self.algorithm == "preferences" and self.labeler != "none"
 
-    @property
-    def label_budget(self) -> int:
-        return self.labels if self.algorithm == "preferences" else 0
+def asks(config: Config) -> bool:
+    """Whether the run asks for labels."""
+    return config.algorithm == "preferences" and config.labeler != "none"
 
-    @property
-    def env_name(self) -> str | None:
-        """What stands for the environment in files and messages. A factory is `<its name>`."""
-        if self.env is None or isinstance(self.env, str):
-            return self.env
-        return f"<{getattr(self.env, '__name__', type(self.env).__name__).strip('<>')}>"
+
+def label_budget(config: Config) -> int:
+    return config.labels if config.algorithm == "preferences" else 0
+
+
+def env_name(config: Config) -> str | None:
+    """What stands for the environment in files and messages. A factory is `<its name>`."""
+    if config.env is None or isinstance(config.env, str):
+        return config.env
+    return f"<{getattr(config.env, '__name__', type(config.env).__name__).strip('<>')}>"
 
 
 def keys(model: type[BaseModel] = Config, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -198,25 +220,35 @@ def parse_assignment(text: str) -> dict[str, Any]:
     value: Any
     try:
         value = tomllib.loads(f"value = {raw}")["value"]
-    except tomllib.TOMLDecodeError:
+    except (ValueError, RecursionError):
         value = {"True": True, "False": False}.get(raw, raw)
     field = dict(keys()).get(key)
-    if field is not None and field.annotation is str and not isinstance(value, str):
+    if field is not None and field.annotation in (str, str | None) and not isinstance(value, str):
         value = raw
     for part in reversed(key.split(".")):
         value = {part: value}
     return value
 
 
-def read_settings(path: Path) -> dict[str, Any]:
-    """The settings in a TOML file, checked, whichever editor saved it."""
+def read_toml(path: Path) -> dict[str, Any]:
+    """Whichever editor saved it."""
     try:
-        settings = tomllib.loads(decode_text(path.read_bytes()))
-        Config(**settings)
+        with path.open("rb") as file:
+            data = file.read(MOST_BYTES + 1)
+        if len(data) > MOST_BYTES:
+            raise InputError(f"{path} is over the limit of 1 MB for a settings file. Check the path.")
+        return tomllib.loads(decode_text(data))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f'{path} is not valid TOML: {error}. Lines look like: env = "Pendulum-v1"') from None
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """The settings in a TOML file, checked."""
+    settings = read_toml(path)
+    try:
+        Config(**settings)
     except InputError as error:
         raise InputError(f"In {path}: {error}") from None
     return settings

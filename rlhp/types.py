@@ -1,9 +1,9 @@
 """The records that the parts of rlhp pass to each other."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -62,6 +62,58 @@ class Clip:
     def __len__(self) -> int:
         return len(self.actions)
 
+
+def window(clip: Clip, start: int, stop: int) -> Clip:
+    """Steps `start` to `stop` of a clip."""
+    rewards = None if clip.true_rewards is None else clip.true_rewards[start:stop]
+    ends = clip.terminated and stop == len(clip)
+    return Clip(cut(clip.observations, slice(start, stop + 1)), clip.actions[start:stop], ends, rewards)
+
+
+def size_of(clip: Clip) -> int:
+    """In bytes."""
+    observed = clip.observations.values() if isinstance(clip.observations, dict) else [clip.observations]
+    return sum(array.nbytes for array in (*observed, clip.actions))
+
+
+@dataclass(frozen=True, eq=False)
+class Episodes:
+    """Whole episodes, with what their file says of them."""
+
+    clips: list[Clip]
+    spaces: list[dict[str, Any]] | None = None  # of observations and of actions, as JSON
+    origin: dict[str, Any] = field(default_factory=dict)
+    ids: list[int] | None = None  # what a label table calls them, if not 0, 1, 2...
+    exact_endings: bool = True  # False: `terminated` may be a time limit
+    final_observations: bool = True  # False: each one's last is a copy of the one before
+
+    @property
+    def numbers(self) -> Sequence[int]:
+        return self.ids or range(len(self.clips))
+
+    @property
+    def about(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in _ABOUT}
+
+    @classmethod
+    def described(cls, clips: list[Clip], about: dict[str, Any], ids: list[int] | None) -> Self:
+        return cls(clips, ids=ids, **{key: about[key] for key in _ABOUT})
+
+    def with_endings(self, time_limit: int | None = None) -> Self:
+        """Where the file does not say, an episode ended itself if it is shorter than the time limit.
+
+        The longest length counts as the limit if there is no other, or if several episodes share it.
+        """
+        if self.exact_endings:
+            return self
+        lengths = list(map(len, self.clips))
+        longest = max(lengths)
+        limit = longest if time_limit is None or lengths.count(longest) > 1 else time_limit
+        clips = [replace(clip, terminated=clip.terminated and len(clip) < limit) for clip in self.clips]
+        return replace(self, clips=clips, exact_endings=True)
+
+
+_ABOUT = ("spaces", "origin", "exact_endings", "final_observations")
 
 # (observations, actions, next observations) -> a reward for each
 Reward: TypeAlias = Callable[[Observations, np.ndarray, Observations], np.ndarray]

@@ -3,6 +3,7 @@
 import hashlib
 import io
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from sqlite_utils import Database
@@ -76,6 +77,10 @@ def outline(db: Database, clip_id: int) -> tuple[int, bool]:
     return steps, bool(terminated)
 
 
+def can_be_filmed(db: Database, clip_id: int) -> bool:
+    return bool(scalar(db, "SELECT replay IS NOT NULL FROM clips WHERE id = ?", [clip_id]))
+
+
 def load_clip(db: Database, clip_id: int) -> Clip:
     """The steps alone, which is all that learning may see. Raises KeyError for an unknown id."""
     found = db.execute("SELECT terminated, arrays FROM clips WHERE id = ?", [clip_id]).fetchall()
@@ -83,6 +88,11 @@ def load_clip(db: Database, clip_id: int) -> Clip:
         raise KeyError(clip_id)
     terminated, arrays = bool(found[0][0]), unpack(found[0][1])
     return Clip(gather("observations", arrays), arrays["actions"], terminated)
+
+
+def load_whole(db: Database, clip_id: int) -> Clip:
+    """With the true rewards and the way to replay it: for a teacher, the renderer, or a copy."""
+    return replace(load_clip(db, clip_id), true_rewards=load_true_rewards(db, clip_id), replay=load_replay(db, clip_id))
 
 
 def load_true_rewards(db: Database, clip_id: int) -> np.ndarray | None:
@@ -103,7 +113,9 @@ def delete_if_unused(db: Database, clip_id: int) -> bool:
         cursor = db.execute(
             """DELETE FROM clips WHERE id = :id
                AND NOT EXISTS (SELECT 1 FROM queries WHERE left_clip = :id OR right_clip = :id)
-               AND NOT EXISTS (SELECT 1 FROM rounds WHERE showcase = :id)""",
+               AND NOT EXISTS (SELECT 1 FROM rounds WHERE showcase = :id)
+               AND NOT EXISTS (SELECT 1 FROM episodes WHERE clip = :id)
+               AND NOT EXISTS (SELECT 1 FROM automatic_pairs WHERE :id IN (better, worse))""",
             {"id": clip_id},
         )
     return cursor.rowcount > 0

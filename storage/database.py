@@ -1,6 +1,8 @@
 """Connections, transactions and migrations."""
 
 import json
+import os
+import shlex
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -19,10 +21,11 @@ BUSY_SECONDS = 30.0
 @contextmanager
 def connect(path: Path, *, patience: float = BUSY_SECONDS) -> Iterator[Database]:
     """A connection for one thread. `patience` is how long to wait for another writer."""
+    # A reader in WAL mode makes files beside the database. Where nobody can, and none is there, nothing changes it.
+    frozen = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
+    address = f"{path.absolute().as_uri()}?{'immutable=1' if frozen else 'mode=rw'}"
     try:
-        connection = sqlite3.connect(
-            f"{path.absolute().as_uri()}?mode=rw", uri=True, timeout=patience, isolation_level=None
-        )
+        connection = sqlite3.connect(address, uri=True, timeout=patience, isolation_level=None)
         try:
             db = Database(connection, execute_plugins=False)
             db.execute("PRAGMA foreign_keys = ON")
@@ -33,13 +36,17 @@ def connect(path: Path, *, patience: float = BUSY_SECONDS) -> Iterator[Database]
     except sqlite3.DatabaseError as error:
         if type(error) not in (sqlite3.DatabaseError, sqlite3.OperationalError):
             raise
-        raise RlhpError(f"Cannot use {path}: {error}. {_advice(error)}".strip()) from error
+        raise RlhpError(f"Cannot use {path}: {error}. {_advice(error, path)}".strip()) from error
 
 
-def _advice(error: sqlite3.DatabaseError) -> str:
+def damaged(path: Path) -> str:
+    return f"It is damaged. To rebuild it from the run's snapshots, run: rlhp restore {shlex.quote(str(path.parent))}"
+
+
+def _advice(error: sqlite3.DatabaseError, path: Path) -> str:
     name = getattr(error, "sqlite_errorname", "")
     if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-        return "The file is damaged: restore it from a copy."
+        return damaged(path)
     if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
         return "Check that the disk has room, then run the same command again."
     if name.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN")):
@@ -62,6 +69,21 @@ def transaction(db: Database) -> Iterator[None]:
     finally:
         if db.conn.in_transaction:
             db.execute("ROLLBACK")
+
+
+@contextmanager
+def snapshot_read(db: Database) -> Iterator[None]:
+    """Every read inside sees the database as it was at the first, whatever others write meanwhile."""
+    db.execute("BEGIN")
+    try:
+        yield
+    finally:
+        db.conn.rollback()
+
+
+def require_sound(db: Database, path: Path) -> None:
+    if scalar(db, "PRAGMA quick_check(1)") != "ok":
+        raise RlhpError(f"Cannot use {path}. {damaged(path)}")
 
 
 def rows(db: Database, sql: str, parameters: Any = None) -> list[dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 import platform
 import secrets
+from dataclasses import asdict, dataclass
 from importlib import metadata
 from typing import Any
 
@@ -31,12 +32,25 @@ def run_id(db: Database) -> str:
     return str(get_meta(db, "id"))
 
 
-def stored_spaces(db: Database) -> list[dict[str, Any]] | None:
-    """The observation space and the action space, as JSON."""
-    return get_meta(db, "spaces")
+@dataclass(frozen=True)
+class Spaces:
+    json: list[dict[str, Any]]  # the observation space and the action space
+    inferred: bool = False  # from imported arrays, with no environment to ask
 
 
-def store_spaces(db: Database, spaces: list[dict[str, Any]]) -> None:
-    with transaction(db):
-        set_meta(db, "spaces", spaces)
-        set_meta(db, "versions", versions())
+def stored_spaces(db: Database) -> Spaces | None:
+    stored = get_meta(db, "spaces")
+    return stored and Spaces(**stored)
+
+
+def store_spaces(db: Database, spaces: Spaces) -> None:
+    set_meta(db, "spaces", asdict(spaces))
+
+
+def note_versions(db: Database) -> None:
+    set_meta(db, "versions", versions())
+
+
+def stored_versions(db: Database) -> dict[str, str]:
+    """Those that last trained the run, or else today's."""
+    return get_meta(db, "versions") or versions()

@@ -1,5 +1,6 @@
 """The run folder: where each thing is, its settings, and the lock that allows one trainer."""
 
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -11,10 +12,12 @@ import tomli_w
 from filelock import FileLock, Timeout
 from sqlite_utils import Database
 
-from rlhp.config import Config, read_settings, updated
+from rlhp.config import Config, env_name, read_settings, updated
 from rlhp.errors import InputError, RlhpError
-from rlhp.storage import files
-from rlhp.storage.database import BUSY_SECONDS, connect, migrate
+from rlhp.storage import files, mounts
+from rlhp.storage.database import BUSY_SECONDS, connect, damaged, migrate
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class RunFolder:
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> Self:
         folder = cls.at(path)
+        folder._require_database()
         if not folder.exists:
             found = "holds no run.db" if folder.path.is_dir() else "is not a folder"
             raise InputError(
@@ -37,6 +41,20 @@ class RunFolder:
             )
         migrate(folder.database)
         return folder
+
+    def _require_database(self) -> None:
+        """An emptied or lost run.db must not pass for a new run."""
+        if (not self.exists or not self.database.stat().st_size) and any(self.snapshots.glob("*.db")):
+            raise RlhpError(f"{self.database} is missing or empty. {damaged(self.database)}")
+
+    def warn_if_remote(self) -> None:
+        if kind := mounts.network_kind(self.path):
+            log.warning(
+                "%s is on a network file system (%s), where SQLite can lose labels. "
+                "Keep the run on a local disk, and copy it there with rlhp push.",
+                self.path,
+                kind,
+            )
 
     def _require_vacant(self) -> None:
         """Refuse to make a run among somebody's other files."""
@@ -51,6 +69,17 @@ class RunFolder:
         self.write_config(config)
         self.database.touch()
         migrate(self.database)
+
+    @contextmanager
+    def provisional(self, config: Config) -> Iterator[None]:
+        """Create the run, and take it away again if the block fails."""
+        try:
+            self.create(config)
+            yield
+        except BaseException:
+            for name in ("run.db", "run.db-wal", "run.db-shm", "config.toml"):
+                (self.path / name).unlink(missing_ok=True)
+            raise
 
     @property
     def exists(self) -> bool:
@@ -73,6 +102,15 @@ class RunFolder:
         return self.path / "checkpoints"
 
     @property
+    def snapshots(self) -> Path:
+        return self.path / "snapshots"
+
+    @property
+    def fitted_reward(self) -> Path:
+        """What `rlhp fit` last wrote."""
+        return self.checkpoints / "fit.safetensors"
+
+    @property
     def logs(self) -> Path:
         return self.path / "logs"
 
@@ -89,7 +127,7 @@ class RunFolder:
         return Config(**read_settings(self.config_file))
 
     def write_config(self, config: Config) -> None:
-        settings = config.model_copy(update={"env": config.env_name}).model_dump(exclude_none=True)
+        settings = config.model_copy(update={"env": env_name(config)}).model_dump(exclude_none=True)
         try:
             text = tomli_w.dumps(settings)
         except TypeError:
@@ -102,13 +140,28 @@ class RunFolder:
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """Hold the trainer's lock, which the operating system frees however its holder ends.
-
-        The folder is made if need be, and taken away again if no run was created in it.
-        """
+        """Hold the trainer's lock. The folder is made if need be, and taken away again if no run was created in it."""
         made = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
+        self._require_database()
         if not self.exists:
             self._require_vacant()
+        with self.locked():
+            self.warn_if_remote()
+            try:
+                if self.exists:
+                    migrate(self.database)
+                yield
+            finally:
+                if not self.exists:
+                    for leftover in (self.logs / "renderer.log", *self.path.glob(".*.lock")):
+                        leftover.unlink(missing_ok=True)
+                    for folder in (self.logs, *made):
+                        with suppress(OSError):
+                            folder.rmdir()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The trainer's lock, which the operating system frees however its holder ends."""
         lock = FileLock(self.path / ".trainer.lock")
         try:
             self.path.mkdir(parents=True, exist_ok=True)
@@ -122,16 +175,8 @@ class RunFolder:
                 f"Cannot write to {self.path}: {error.strerror}. Use a folder that you may write to."
             ) from None
         try:
-            if self.exists:
-                migrate(self.database)
             yield
         finally:
-            if not self.exists:
-                for leftover in (self.logs / "renderer.log", Path(lock.lock_file)):
-                    leftover.unlink(missing_ok=True)
-                for folder in (self.logs, *made):
-                    with suppress(OSError):
-                        folder.rmdir()
             lock.release()
 
     def has_trainer(self) -> bool:

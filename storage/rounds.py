@@ -41,6 +41,14 @@ def add_round(db: Database, finished: Round) -> None:
     insert(db, "rounds", **asdict(finished))
 
 
+def go_on_from(db: Database, number: int, steps: int) -> None:
+    """Make this the last round: its checkpoint is the newest that can be read."""
+    with transaction(db):
+        db.execute("DELETE FROM rounds WHERE number > ?", [number])
+        if number and not rows(db, "SELECT 1 FROM rounds WHERE number = ?", [number]):
+            add_round(db, Round(number, steps, 0, "", None, None))
+
+
 def all_rounds(db: Database) -> list[Round]:
     return [Round(**row) for row in rows(db, "SELECT * FROM rounds ORDER BY number")]
 

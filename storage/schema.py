@@ -33,6 +33,17 @@ CREATE INDEX queries_by_right_clip ON queries (right_clip);
 -- Clips that were filmed live, from an environment that does not replay, and are not yet paired.
 CREATE TABLE stock (clip INTEGER PRIMARY KEY REFERENCES clips);
 
+-- Whole episodes, imported or demonstrated. A collection is one file's.
+CREATE TABLE collections (id INTEGER PRIMARY KEY, digest TEXT NOT NULL UNIQUE, about TEXT NOT NULL);
+CREATE TABLE episodes (
+    clip INTEGER PRIMARY KEY REFERENCES clips,
+    collection INTEGER NOT NULL REFERENCES collections,
+    number INTEGER NOT NULL     -- what a label table calls it
+);
+
+-- A demonstration's clip over an early agent's. They train the reward, but are nobody's labels.
+CREATE TABLE automatic_pairs (better INTEGER NOT NULL REFERENCES clips, worse INTEGER NOT NULL REFERENCES clips);
+
 CREATE TABLE labelers (
     name TEXT PRIMARY KEY,
     owner INTEGER NOT NULL DEFAULT 0,    -- a labeler's link cannot take this name

@@ -4,7 +4,8 @@ from typing import TypedDict
 
 from sqlite_utils import Database
 
-from rlhp.storage import labels, queries, rounds
+from rlhp.config import asks, env_name, label_budget
+from rlhp.storage import episodes, labels, queries, rounds
 from rlhp.storage.folder import RunFolder
 from rlhp.types import Progress, State
 
@@ -17,6 +18,7 @@ class Status(TypedDict):
     label_budget: int
     skips: int
     pending: int
+    automatic_pairs: int
     steps: int
     step_budget: int
     rounds: int
@@ -31,10 +33,10 @@ def read_progress(folder: RunFolder, db: Database) -> Progress:
     if not running:
         last = rounds.last_round(db)
         steps = last.steps if last else 0
-        more_to_do = steps < config.steps or (config.asks and given < config.labels)
+        more_to_do = steps < config.steps or (asks(config) and given < config.labels)
         if state != "failed" and (state != "finished" or more_to_do):
             state, message = "stopped", "The trainer is not running. `rlhp train` on this run resumes it."
-    return Progress(state, message, config.task, given, config.label_budget, steps, config.steps)
+    return Progress(state, message, config.task, given, label_budget(config), steps, config.steps)
 
 
 def read_status(folder: RunFolder, db: Database) -> Status:
@@ -42,11 +44,12 @@ def read_status(folder: RunFolder, db: Database) -> Status:
     return Status(
         state=progress.state,
         message=progress.message,
-        env=folder.read_config().env_name,
+        env=env_name(folder.read_config()),
         labels=progress.labels,
         label_budget=progress.label_budget,
         skips=labels.totals(db)[1],
         pending=len(queries.pending(db)),
+        automatic_pairs=len(episodes.automatic_pairs(db)),
         steps=progress.steps,
         step_budget=progress.step_budget,
         rounds=last.number if last else 0,

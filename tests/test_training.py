@@ -104,7 +104,7 @@ def test_labeler_none_trains_from_the_stored_labels_alone(run):
 
 def test_a_gatherers_bad_answer_or_error_loses_no_label(run):
     answers = iter(["left", "right", 1])
-    with pytest.raises(rlhp.RlhpError, match="answered 1. It must return one of 'left'"):
+    with pytest.raises(rlhp.RlhpError, match=r"answered 1\. It must return one of 'left'"):
         rlhp.train(run, quick(), gatherer=lambda *_: next(answers))
     status = rlhp.open_run(run).status()
     assert (status["state"], status["labels"]) == ("failed", 2)

@@ -36,8 +36,8 @@ export function mount(root, { clips, together, range }) {
     if (!mounted) return;
     const deck = await Deck.load(group.map(({ clip }) => clip)).catch(() => null);
     if (!mounted) return deck?.release();
-    group.forEach(({ card }, index) => {
-      card.querySelector(".film").replaceChildren(deck ? deck.videos[index] : "No video. A running trainer will film it again.");
+    group.forEach(({ clip, card }, index) => {
+      card.querySelector(".film").replaceChildren(deck ? deck.videos[index] : clip.missing);
       if (!deck) return;
       const { videoWidth, videoHeight } = deck.videos[index];
       card.style.setProperty("--shape", videoWidth / videoHeight);

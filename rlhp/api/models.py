@@ -1,23 +1,22 @@
-"""Take a trained policy or reward out of a run."""
+"""Take a trained policy or reward out of a SOURCE, score it, and record it."""
 
-from collections.abc import Callable
-from typing import Any
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 
-from rlhp.api.runs import PathLike
-from rlhp.config import Config, updated
+from rlhp.api.places import PathLike, source_name
+from rlhp.api.trained import Own, open_source, playing
 from rlhp.envs import spaces
-from rlhp.envs.display import surveyed
-from rlhp.envs.recipe import Recipe
 from rlhp.errors import InputError
+from rlhp.exchange.episodes import require_replaceable, write_episodes
+from rlhp.exchange.minari_sets import write_minari
 from rlhp.learning import evaluation
-from rlhp.learning.checkpoints import Checkpoint
-from rlhp.learning.evaluation import Evaluation
-from rlhp.learning.policy import Policy
+from rlhp.learning.evaluation import Evaluation, Predictor
 from rlhp.learning.reward import RewardNet
-from rlhp.storage import rounds
-from rlhp.storage.folder import RunFolder
+from rlhp.storage.remote import Remote, is_url
 from rlhp.types import Observations
 
 
@@ -41,39 +40,76 @@ class Reward:
         return self._reward(observations, actions, next_observations)
 
 
-def _newest(source: PathLike) -> tuple[Checkpoint, Config]:
-    folder = RunFolder.open(source)
-    with folder.connect() as db:
-        last = rounds.last_round(db)
-    if last is None:
-        raise InputError(f"{source} has not finished a round yet. Train it first, with: rlhp train {source}")
-    return Checkpoint.read(folder.checkpoint(last.number)), folder.read_config()
+def load_policy(source: PathLike, *, trust: bool = False) -> Predictor:
+    """A SOURCE's newest agent. It has Stable-Baselines3's `predict()`, and takes raw observations.
 
-
-def load_policy(source: PathLike) -> Policy:
-    """The newest agent. It has Stable-Baselines3's `predict()`, and takes raw observations."""
-    return _newest(source)[0].policy()
+    `trust` lets someone else's file run code, where it cannot be read otherwise.
+    """
+    with open_source(source, trust=trust) as found:
+        return found.policy()
 
 
 def load_reward(source: PathLike) -> Reward:
-    """The newest reward. It has `predict(observations, actions, next_observations)`."""
-    net = _newest(source)[0].reward()
+    """A run's or an export's newest reward. It has `predict(observations, actions, next_observations)`."""
+    with open_source(source) as found:
+        net = found.with_reward.reward() if isinstance(found, Own) and found.with_reward else None
     if net is None:
-        raise InputError(f"{source} has no learned reward.")
+        raise InputError(f"{source} has no learned reward. One comes from rlhp train, rlhp fit, or GAIL.")
     return Reward(net)
 
 
 def evaluate(
-    source: PathLike, *, env: str | Callable[..., Any] | None = None, episodes: int = 10, seed: int = 0
+    source: PathLike,
+    *,
+    env: str | Callable[..., Any] | None = None,
+    episodes: int = 10,
+    seed: int = 0,
+    trust: bool = False,
 ) -> Evaluation:
-    """Score the newest agent on the environment's own reward, without exploration noise.
+    """Score a SOURCE's newest agent on the environment's own reward, without exploration noise.
 
-    Returns a dict of `mean_return`, `std_return` and `episodes`. `env` is by default the run's own.
+    Returns a dict of `mean_return`, `std_return` and `episodes`. `env` is by default the one that it was trained on.
     """
+    return score(source, {"env": env} if env else {}, episodes=episodes, seed=seed, trust=trust)
+
+
+def score(source: PathLike, settings: Mapping[str, Any], *, episodes: int, seed: int, trust: bool) -> Evaluation:
+    _require_episodes(episodes, seed)
+    with playing(source, settings, trust=trust) as (policy, recipe, _):
+        return evaluation.evaluate(policy, recipe, episodes=episodes, seed=seed)
+
+
+def record(
+    source: PathLike,
+    target: str,
+    settings: Mapping[str, Any],
+    *,
+    episodes: int,
+    seed: int,
+    kind: Literal["npz", "minari"],
+    trust: bool,
+) -> list[tuple[int, float]]:
+    """Save whole episodes. Returns the length and the return of each."""
+    _require_episodes(episodes, seed)
+    remote, path = Remote(target) if is_url(target) else None, Path(target).expanduser()
+    if remote:
+        with remote.explaining():
+            remote.require_bucket()
+    elif kind == "npz":
+        require_replaceable(path)
+    with playing(source, settings, trust=trust) as (policy, recipe, found):
+        played = evaluation.demonstrate(policy, recipe, found, episodes=episodes, seed=seed, source=source_name(source))
+    write = write_minari if kind == "minari" else write_episodes
+    if remote:
+        with tempfile.TemporaryDirectory() as scratch:
+            write(local := Path(scratch, path.name), played)
+            with remote.explaining():
+                remote.upload(local)
+    else:
+        write(path, played)
+    return [(len(clip), float(np.sum(clip.true_rewards))) for clip in played.clips]  # type: ignore[arg-type]
+
+
+def _require_episodes(episodes: int, seed: int) -> None:
     if episodes < 1 or seed < 0:
-        raise InputError(f"Evaluation needs 1 episode or more and a seed of 0 or more, not {episodes} and {seed}.")
-    saved, config = _newest(source)
-    recipe = Recipe.of(updated(config, {"env": env or config.env}))
-    with surveyed(recipe) as found:
-        spaces.require_same(saved.spaces, found.spaces, owner="The policy", name=recipe.name)
-        return evaluation.evaluate(saved.policy(), recipe, episodes=episodes, seed=seed)
+        raise InputError(f"Playing needs 1 episode or more and a seed of 0 or more, not {episodes} and {seed}.")

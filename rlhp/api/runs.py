@@ -1,20 +1,21 @@
 """Read a run, and serve its page, without torch."""
 
-import os
 import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from rlhp.api.places import PathLike
 from rlhp.app.launch import Page, PageOptions
 from rlhp.config import Config
-from rlhp.storage import labels, rounds
+from rlhp.storage import files, labels, rounds
+from rlhp.storage.database import require_sound
 from rlhp.storage.folder import RunFolder
+from rlhp.storage.snapshots import Snapshots
 from rlhp.storage.status import Status, read_status
 from rlhp.storage.tokens import Role, renew_tokens
 from rlhp.storage.videos import Videos
 
-PathLike: TypeAlias = str | os.PathLike[str]
 ShowLinks: TypeAlias = Callable[[dict[Role, str]], None]
 
 
@@ -76,11 +77,16 @@ def serve_page(
     """Serve the page alone, until `stop` is set."""
     folder = RunFolder.open(path)
     folder.read_config()  # a broken file is better reported here than in the browser
-    with Page(folder, options) as page:
+    folder.warn_if_remote()
+    with Page(folder, options) as page, folder.connect() as db, Snapshots(folder, db) as snapshots:
+        require_sound(db, folder.database)
         if new_tokens:
             renew_tokens(folder)
         page.start()
+        files.remove_orphans(folder.path)
         show_links(page.links)
         page.open_browser()
         while not stop.wait(0.5):
             page.supervise()
+            if not folder.has_trainer():
+                snapshots.take_if_due()

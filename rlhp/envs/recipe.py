@@ -1,8 +1,10 @@
 """From a config to an environment."""
 
 import difflib
+import functools
 import importlib
 import inspect
+import logging
 import sys
 import warnings
 from collections.abc import Callable, Mapping
@@ -13,11 +15,12 @@ from typing import Any, Self
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from rlhp.config import Config
+from rlhp.config import Config, env_name
 from rlhp.errors import InputError, RlhpError, describe
 
 Env = gym.Env[Any, Any]
 DEFAULT_EPISODE_STEPS = 1000
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -32,11 +35,11 @@ class Recipe:
 
     @classmethod
     def of(cls, config: Config) -> Self:
-        if config.env is None or config.env_name is None:
+        if config.env is None:
             raise InputError("No environment was given. Name one, for example with: --env Pendulum-v1")
         source = _find(config.env) if isinstance(config.env, str) else config.env
         wrappers = tuple(_wrapper(entry) for entry in config.wrappers)
-        return cls(config.env_name, source, config.env_kwargs, wrappers, config.episode_steps)
+        return cls(str(env_name(config)), source, config.env_kwargs, wrappers, config.episode_steps)
 
     def make(self, *, render: bool = False) -> Env:
         """A new environment, whose episodes always end."""
@@ -49,7 +52,13 @@ class Recipe:
         except gym.error.DependencyNotInstalled as error:
             raise InputError(f"{self.name} needs a package that is missing. {error}") from error
         except Exception as error:
-            raise InputError(f"Could not make {self.name}: {describe(error)}") from error
+            newest = _newest_version(self.name.rpartition("-v")[0])
+            hint = (
+                f" Its newest version is {newest.id}: use --env {newest.id}"
+                if newest and newest.id != self.name
+                else ""
+            )
+            raise InputError(f"Could not make {self.name}: {describe(error)}{hint}") from error
         if env.render_mode == "human":
             env.close()
             raise InputError(f"{self.name} would open a window. Make it with render_mode='rgb_array'.")
@@ -59,8 +68,10 @@ class Recipe:
         return env
 
     def _make_bare(self, render: bool) -> Env:
-        kwargs = dict(self.kwargs)
-        if render and _takes_render_mode(self.source):
+        kwargs, maker = dict(self.kwargs), _maker(self.source)
+        if (mujoco := sys.modules.get("mujoco")) and not mujoco.get_mju_user_warning():
+            mujoco.set_mju_user_warning(_warn_once)  # it would print for each copy, and leave a log file behind
+        if render and _takes_render_mode(maker):
             kwargs["render_mode"] = "rgb_array"
         if isinstance(self.source, EnvSpec):
             with warnings.catch_warnings():
@@ -83,10 +94,29 @@ def time_limit(env: Env) -> int | None:
     return min(limits, default=None)
 
 
-def _takes_render_mode(source: EnvSpec | Callable[..., Any]) -> bool:
+def usual_time_limit(env_id: str) -> int | None:
+    """The registered limit of an environment, or of its newest version."""
+    spec = gym.registry.get(env_id)
+    newest = _newest_version(env_id.rpartition("-v")[0])
+    return (spec and spec.max_episode_steps) or (newest and newest.max_episode_steps) or None
+
+
+def _newest_version(name: str) -> EnvSpec | None:
+    versions = [spec for spec in gym.registry.values() if name and spec.id.rpartition("-v")[0] == name]
+    return max(versions, key=lambda spec: spec.version or 0, default=None)
+
+
+@functools.lru_cache(maxsize=100)
+def _warn_once(message: str) -> None:
+    log.log(logging.INFO if "deprecated" in message else logging.WARNING, "MuJoCo: %s", message)
+
+
+def _maker(source: EnvSpec | Callable[..., Any]) -> Callable[..., Any]:
     maker = source.entry_point if isinstance(source, EnvSpec) else source
-    if not callable(maker):
-        maker = gym.envs.registration.load_env_creator(str(maker))
+    return maker if callable(maker) else gym.envs.registration.load_env_creator(str(maker))
+
+
+def _takes_render_mode(maker: Callable[..., Any]) -> bool:
     parameters = inspect.signature(maker).parameters.values()
     return any(one.name == "render_mode" or one.kind is one.VAR_KEYWORD for one in parameters)
 
@@ -96,6 +126,8 @@ def _import(module: str) -> Any:
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.append(here)
     module = module.removesuffix(".py")
+    if module.endswith("__main__") and module not in sys.modules:
+        raise InputError(f"{module} is a program, and importing it would run it. Name the environment's own module.")
     try:
         return importlib.import_module(module)
     except Exception as error:
@@ -114,15 +146,15 @@ def _find(name: str) -> EnvSpec | Callable[..., Any]:
         )
     module_name, _, env_id = name.rpartition(":")
     module = _import(module_name) if module_name else None
-    versions = [spec for spec in gym.registry.values() if env_id in (spec.id, spec.id.rpartition("-v")[0])]
-    if versions:
-        return max(versions, key=lambda spec: spec.version or 0)
+    if spec := gym.registry.get(env_id) or _newest_version(env_id):
+        return spec
     # A class, but not just any callable: a stored config must not be able to run what it likes.
     if isinstance(found := getattr(module, env_id, None), type) and issubclass(found, gym.Env):
         return found
     known = {known_id.lower(): known_id for known_id in gym.registry}
     nearest = difflib.get_close_matches(env_id.lower(), known, n=1, cutoff=0.7)
-    hint = f" Did you mean {known[nearest[0]]!r}?" if nearest else ""
+    newest = _newest_version(env_id.rpartition("-v")[0])
+    hint = f" Did you mean {newest.id if newest else known[nearest[0]]!r}?" if newest or nearest else ""
     if module:
         raise InputError(f"{module_name} neither registers nor defines an environment {env_id!r}.{hint}")
     raise InputError(

@@ -23,6 +23,7 @@ class Episode:
     actions: list[np.ndarray] = field(default_factory=list)
     true_rewards: list[Any] = field(default_factory=list)
     terminated: bool = False
+    over: bool = False
     whole: bool = True  # False if rlhp cut it short
 
     def __len__(self) -> int:
@@ -86,7 +87,7 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
         if len(episode) == self.cut_at and not (terminated or truncated):
             episode.whole, truncated = False, True
         if terminated or truncated:
-            self.cut_at = None
+            self.cut_at, episode.over = None, True
             if self._on_end:
                 self._on_end(episode)
         return episode.observations[-1], 0.0, bool(terminated), bool(truncated), info

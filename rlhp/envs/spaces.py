@@ -1,15 +1,19 @@
 """The spaces that rlhp supports, and their form as JSON."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from rlhp.errors import InputError
+from rlhp.types import Clip
 
 Space = spaces.Space[Any]
 SIMPLE = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+MOST_VALUES = 10**8  # in one observation
+MOST_CATEGORIES = 10_000  # of whole numbers in a file that are taken for a Discrete space
 
 
 def parts(space: Space) -> dict[str | None, Space]:
@@ -23,10 +27,19 @@ def is_image(space: Space) -> bool:
     return isinstance(space, spaces.Box) and space.dtype == np.uint8 and len(shape) > 1 and sorted(shape)[-2] >= 8
 
 
+def images_in(space: Space) -> list[str | None]:
+    return [key for key, part in parts(space).items() if is_image(part)]
+
+
 def require_supported(name: str, observation_space: Space, action_space: Space) -> None:
     for key, part in parts(observation_space).items():
+        where = "observations" if key is None else f"observation {key!r}"
+        if np.any(getattr(part, "start", 0)) or np.ndim(getattr(part, "nvec", 0)) > 1:
+            raise InputError(
+                f"{name} has {part} for its {where}, and PPO needs categories in one row, numbered from 0. "
+                "Add: --set 'wrappers=[\"FlattenObservation\"]'"
+            )
         if not isinstance(part, SIMPLE):
-            where = "observations" if key is None else f"observation {key!r}"
             raise InputError(
                 f"{name} has a {type(part).__name__} space for its {where}, and rlhp takes Box, Discrete, "
                 "MultiDiscrete, MultiBinary, or one Dict of those. For a Tuple or a nested Dict, add: "
@@ -66,6 +79,8 @@ def _bound(values: np.ndarray) -> list[float | str]:
 
 
 def from_json(data: dict[str, Any]) -> Space:
+    if math.prod(data.get("shape", ())) + data.get("n", 0) + np.sum(data.get("nvec", 0)) > MOST_VALUES:
+        raise InputError(f"A stored space has more than the limit of {MOST_VALUES:,} values. The file is damaged.")
     match data["type"]:
         case "Dict":
             return spaces.Dict({key: from_json(part) for key, part in data["spaces"].items()})
@@ -101,7 +116,7 @@ def require_same(stored: tuple[Space, Space], found: tuple[Space, Space], *, own
         if summary(old) != summary(new):
             raise InputError(
                 f"{owner} has {what} {summary(old)}, but {name} has {summary(new)}. "
-                "Use the environment as it was, or start a new run."
+                "Use the environment that it came from, with the same wrappers and arguments."
             )
 
 
@@ -116,3 +131,61 @@ def batch_size(name: str, space: Space, values: Any) -> int:
         expected = str(("N", *wanted)).replace("'", "")
         raise InputError(f"{name} has shape {shape}, but must be a batch of shape {expected}.")
     return shape[0]
+
+
+def infer(clips: Sequence[Clip]) -> tuple[Space, Space]:
+    """The least that can be said of the spaces that these clips came from."""
+
+    def space_of(arrays: list[Any]) -> Space:
+        if isinstance(arrays[0], dict):
+            return spaces.Dict({key: space_of([one[key] for one in arrays]) for key in arrays[0]})
+        shape = arrays[0].shape[1:]
+        if any(array.dtype.kind == "f" for array in arrays):
+            return spaces.Box(-np.inf, np.inf, shape)
+        if arrays[0].dtype == np.uint8 and is_image(image := spaces.Box(0, 255, shape, np.uint8)):
+            return image
+        low, high = np.min([array.min(0) for array in arrays], 0), np.max([array.max(0) for array in arrays], 0)
+        return _whole_numbers(low, high)
+
+    return space_of([clip.observations for clip in clips]), space_of([clip.actions for clip in clips])
+
+
+def _whole_numbers(low: Any, high: Any) -> Space:
+    if np.ndim(low) == 0 and 0 <= low <= high < MOST_CATEGORIES:
+        return spaces.Discrete(int(high) + 1)
+    return spaces.Box(np.asarray(low, np.int64), np.asarray(high, np.int64), dtype=np.int64)
+
+
+def _range(space: Space) -> tuple[Any, Any] | None:
+    """The least and the greatest value, of a space of whole numbers."""
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return space.start, space.start + (space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1
+    if isinstance(space, spaces.Box):
+        return None if space.low.dtype.kind == "f" else (space.low, space.high)
+    return 0, 1
+
+
+def holds(space: Space, inferred: Space) -> bool:
+    """Whether the arrays that `inferred` describes could have come from `space`."""
+    if isinstance(space, spaces.Dict) or isinstance(inferred, spaces.Dict):
+        ours, theirs = parts(space), parts(inferred)
+        return ours.keys() == theirs.keys() and all(holds(ours[key], theirs[key]) for key in ours)
+    if space.shape != inferred.shape or is_image(space) != is_image(inferred):
+        return False
+    allowed, found = _range(space), _range(inferred)
+    if isinstance(space, spaces.Box) or allowed is None:
+        return True
+    return found is not None and bool(np.all(allowed[0] <= found[0]) and np.all(found[1] <= allowed[1]))
+
+
+def widest(first: Space, second: Space) -> Space | None:
+    """One inferred space for the arrays of two, or None if their shapes differ."""
+    if isinstance(first, spaces.Dict) and isinstance(second, spaces.Dict) and first.keys() == second.keys():
+        joined: dict[str, Any] = {key: widest(first[key], second[key]) for key in first.spaces}
+        return None if None in joined.values() else spaces.Dict(joined)
+    if first.shape is None or first.shape != second.shape or is_image(first) != is_image(second):
+        return None
+    one, other = _range(first), _range(second)
+    if one is None or other is None or is_image(first):
+        return first if one is None else second
+    return _whole_numbers(np.minimum(one[0], other[0]), np.maximum(one[1], other[1]))

@@ -1,6 +1,7 @@
 """Film one environment: a stored clip by replaying it, or new steps as they happen."""
 
 import faulthandler
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,10 @@ from rlhp.envs.recording import Actor, Recorder, same_observation
 from rlhp.envs.survey import DEFAULT_FPS
 from rlhp.errors import InputError, RlhpError
 from rlhp.filming.video import write_video
-from rlhp.types import Clip, Replay
+from rlhp.types import Clip
 
 EVERY_STEP_UP_TO_FPS = 60
 MUJOCO_SIDE = 320
-HANG_SECONDS = 60
 NOT_REPEATED = "replaying its episode gave other observations"
 
 
@@ -32,10 +32,12 @@ class Camera:
         self.env = Recorder(env, np.random.default_rng(seed))
         self._fps = settings.fps or DEFAULT_FPS
         self._stride = 1 if self._full or self._fps <= EVERY_STEP_UP_TO_FPS else round(self._fps / DEFAULT_FPS)
-        self._ended = False
+        self._ended, self._timeout = False, settings.timeout
 
-    def film_replay(self, clip: Clip, replay: Replay, path: Path) -> None:
+    def film_replay(self, clip: Clip, path: Path) -> None:
         """Film `clip` by taking its episode's actions again. Refuses if the observations come out otherwise."""
+        if (replay := clip.replay) is None:
+            raise RlhpError("it cannot be replayed")
         actions = iter([*replay.lead_actions, *clip.actions])
 
         def act(_: Any) -> Any:
@@ -53,7 +55,7 @@ class Camera:
 
     def lead_in(self, actor: Actor, steps: int, *, seed: int | None = None) -> bool:
         """Start an episode and take `steps` steps unfilmed. False if it ended meanwhile."""
-        _still_alive()
+        self._still_alive()
         self.env.reset(seed=seed)
         self._ended = False
         while len(self.env.episode) < steps and not self._ended:
@@ -77,8 +79,8 @@ class Camera:
                 return
 
     def _step(self, actor: Actor) -> None:
-        if len(self.env.episode) % 10 == 0:
-            _still_alive()
+        if time.monotonic() > self._alive_at + self._timeout / 10:
+            self._still_alive()
         self._ended = any(self.env.step(actor(self.env.episode.observations[-1]))[2:4])
 
     def _write(self, path: Path, frames: Iterator[Any]) -> None:
@@ -87,10 +89,10 @@ class Camera:
         finally:
             faulthandler.cancel_dump_traceback_later()
 
-
-def _still_alive() -> None:
-    """An environment that hangs ends this process, with the place in the log."""
-    faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
+    def _still_alive(self) -> None:
+        """An environment that hangs ends this process, with the place in the log."""
+        self._alive_at = time.monotonic()
+        faulthandler.dump_traceback_later(self._timeout, exit=True)
 
 
 def _aim_mujoco(env: Env, *, fast: bool) -> None:

@@ -83,7 +83,9 @@ class Renderer(contextlib.AbstractContextManager["Renderer"]):
             elif query.id > self._newest_filmed and all(map(videos.is_filmed, query.clips)):
                 self._newest_filmed, self._failures = query.id, 0
         if not self._child.alive:
-            self._failed("the renderer's process ended")
+            self._failed(
+                f"the renderer crashed, or the environment hung for {self._job.video.timeout:g} s (video.timeout)"
+            )
             with contextlib.suppress(RlhpError):  # it is then found dead again, and counted
                 self._start()
 

@@ -2,7 +2,6 @@
 
 import copy
 import faulthandler
-import tempfile
 import time
 import traceback
 from collections.abc import Callable, Iterator
@@ -35,23 +34,27 @@ class Job:
     video: VideoSettings
     clip_steps: int
     episode_steps: int
-    folder: RunFolder | None = None  # None: film `sample`, and end
-    sample: Path | None = None
+    trial: Path  # where to film a few random steps, as proof that filming works
+    folder: RunFolder | None = None  # None: film a whole clip as the trial, then `shots`, and end
+    shots: tuple[tuple[Clip, Path], ...] = ()
     live: bool = False  # the environment does not replay, so clips are made here
     load_actor: Callable[[Path], Actor] | None = None
 
     def __call__(self, ready: Ready) -> None:
         camera = Camera(self.recipe, self.video)
         camera.lead_in(_random_actor(camera), 0)
-        with tempfile.TemporaryDirectory(prefix="rlhp-") as scratch:
-            steps, path = (self.clip_steps, self.sample) if self.sample else (1, Path(scratch, "trial.mp4"))
-            try:
-                camera.film_live(_random_actor(camera), steps, path)
-            except NotImplementedError:
-                raise InputError("it has no render() method") from None
-        ready(None)
+        try:
+            camera.film_live(
+                _random_actor(camera, hold=3), 1 if self.folder or self.shots else self.clip_steps, self.trial
+            )
+        except NotImplementedError:
+            raise InputError("it has no render() method") from None
+        for clip, path in self.shots:
+            camera.film_replay(clip, path)
         if self.folder is None:
-            return
+            return ready(None)
+        self.trial.unlink()
+        ready(None)
         while not self.folder.exists:  # a new run is made only once this check has passed
             time.sleep(POLL_SECONDS)
         with RunFolder.open(self.folder.path).connect() as db:
@@ -106,9 +109,7 @@ class _Worker:
             return True
         failure = None
         try:
-            if (replay := clips.load_replay(self._db, clip_id)) is None:
-                raise RlhpError("it cannot be replayed")
-            self._camera.film_replay(clips.load_clip(self._db, clip_id), replay, self._folder.video(clip_id))
+            self._camera.film_replay(clips.load_whole(self._db, clip_id), self._folder.video(clip_id))
         except Exception as error:
             traceback.print_exc()
             failure = str(error) if isinstance(error, RlhpError) else describe(error)

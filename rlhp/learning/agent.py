@@ -5,16 +5,17 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import torch
 from stable_baselines3 import PPO
-from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import ConstantSchedule
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper
 
 from rlhp.config import Config, PpoSettings
 from rlhp.envs.recipe import Recipe
 from rlhp.envs.recording import Episode, Recorder, require_finite
+from rlhp.envs.spaces import images_in
 from rlhp.envs.survey import Survey, clip_steps
-from rlhp.errors import InputError
+from rlhp.errors import InputError, RlhpError
 from rlhp.learning.callbacks import Relay
 from rlhp.learning.experience import Experience
 from rlhp.learning.exploration import Explorer
@@ -24,12 +25,13 @@ from rlhp.types import Clip, Observations, Reward, each
 
 VALUE_SIZE = 3.0  # the value of a typical reward for ever: keeps the critic's targets alike at any discount
 STD_FALL = 1.5  # how far the log of the action noise may have fallen by the end; earlier, much less
+LARGE_LAYER = 512
 LAST_RATE = 0.05  # of the first learning rate
 EXPERIENCE_CLIPS = 64  # recent steps kept to cut clips from, in clip lengths
 
 
 def make_ppo(env: VecEnv, settings: PpoSettings, *, seed: int) -> PPO:
-    model = PPO(
+    return PPO(
         Policy,
         env,
         learning_rate=settings.learning_rate,
@@ -41,12 +43,20 @@ def make_ppo(env: VecEnv, settings: PpoSettings, *, seed: int) -> PPO:
         clip_range=settings.clip_range,
         ent_coef=settings.ent_coef,
         target_kl=settings.target_kl,
-        policy_kwargs=policy_kwargs(settings),
+        policy_kwargs=policy_kwargs(env.observation_space, settings.net_arch) | {"log_std_init": settings.log_std_init},
         seed=seed,
-        device="cpu" if settings.device == "auto" else settings.device,
+        device=choose_device(settings, images=bool(images_in(env.observation_space))),
     )
-    model.set_logger(Logger(None, []))
-    return model
+
+
+def choose_device(settings: PpoSettings, *, images: bool) -> str:
+    """A small network is faster on the CPU than on a GPU that must be fed a step at a time."""
+    if settings.device == "auto":
+        return "cuda" if (images or max(settings.net_arch) >= LARGE_LAYER) and torch.cuda.is_available() else "cpu"
+    kind, _, index = settings.device.partition(":")
+    if kind != "cpu" and int(index or 0) >= getattr(torch, kind).device_count():
+        raise InputError(f"ppo.device is {settings.device}, but torch finds no such device. Use: --set ppo.device=cpu")
+    return settings.device
 
 
 class Rewarded(VecEnvWrapper):
@@ -129,8 +139,9 @@ class Agent:
         return self.model.policy
 
     def explore(self, steps: int) -> None:
-        """Spend `steps` on varied random behaviour."""
+        """Spend `steps` on varied random behaviour, but no more than can be remembered: someone is waiting."""
         env = self._env
+        steps = min(steps, max(2 * self._experience.capacity, env.num_envs * self._episode_steps))
         explorer = Explorer((env.observation_space, env.action_space), clip_steps=self.clip_steps, rng=self._rng)
         observations, dones = env.reset(), np.ones(env.num_envs, bool)
         for _ in range(math.ceil(steps / env.num_envs)):
@@ -154,11 +165,23 @@ class Agent:
             length = min(settings.n_steps, math.ceil((until - self.steps) / settings.n_envs))
             model.n_steps = model.rollout_buffer.buffer_size = length
             # SB3's own schedules would fall to zero within each call to learn().
-            model.lr_schedule = ConstantSchedule(settings.learning_rate * max(1 - self.steps / budget, LAST_RATE))
+            model.lr_schedule = ConstantSchedule(self.learning_rate(budget))
             self.policy.keep_exploring(settings.log_std_init - STD_FALL * (self.steps / budget) ** 2)
             model.learn(length * settings.n_envs, self.relay, log_interval=None, reset_num_timesteps=False)  # type: ignore[arg-type]
             self._update_statistics()
+            self.require_sound()
             yield
+
+    def learning_rate(self, budget: int) -> float:
+        return self._settings.learning_rate * max(1 - self.steps / budget, LAST_RATE)
+
+    def require_sound(self) -> None:
+        """Before a broken policy can be saved, or its actions be blamed on the environment."""
+        if not all(tensor.isfinite().all() for tensor in self.policy.state_dict().values()):
+            raise RlhpError(
+                "The agent's training diverged. The last good round is kept: "
+                "resume with a lower ppo.learning_rate, and check the observations for huge values."
+            )
 
     def _stagger(self) -> None:
         """Cut the first episodes at different steps. In lockstep, a rollout would hold only one phase of an
@@ -179,6 +202,13 @@ class Agent:
         """Clips of the newest behaviour. A resumed agent has none at first, so it plays a little."""
         self._experience.top_up(lambda: self.play(deterministic=False, steps=4 * self.clip_steps), self.clip_steps)
         return self._experience.clips(count, self.clip_steps, self._rng)
+
+    def remember(self, episode: Episode) -> None:
+        self._experience.add(episode)
+
+    def recent_endings(self) -> list[tuple[int, bool]]:
+        """The length of each recent episode that ran its course, and whether it terminated."""
+        return list(self._experience.endings)
 
     def play(self, *, deterministic: bool, steps: int, seed: int | None = None) -> Episode:
         """An episode outside training."""

@@ -1,6 +1,8 @@
 """A round's policy, optimiser and reward in one safetensors file that describes itself."""
 
+import hashlib
 import json
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -10,15 +12,18 @@ import torch
 from stable_baselines3.common.utils import ConstantSchedule
 from torch import Tensor
 
-from rlhp.config import Config, PpoSettings, RewardSettings
+from rlhp.config import Config, RewardSettings
 from rlhp.envs import spaces
-from rlhp.errors import RlhpError, describe
-from rlhp.learning.policy import Policy, policy_kwargs
+from rlhp.errors import InputError, RlhpError
+from rlhp.exchange import archives
+from rlhp.learning.policy import Policy, as_sb3_sees, policy_kwargs
 from rlhp.learning.reward import RewardNet
 from rlhp.storage import files
 from rlhp.storage.folder import RunFolder
 
+FORMAT = 1
 KEPT = 3
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -28,34 +33,58 @@ class Checkpoint:
 
     @classmethod
     def of(
-        cls, both: tuple[spaces.Space, spaces.Space], config: Config, policy: Policy | None, reward: RewardNet | None
+        cls,
+        both: tuple[spaces.Space, spaces.Space],
+        config: Config,
+        policy: Policy | None,
+        reward: RewardNet | None,
+        *,
+        steps: int,
     ) -> Self:
         states = {"reward": reward.state_dict() if reward else {}, "policy": policy.state_dict() if policy else {}}
         for index, state in policy.optimizer.state_dict()["state"].items() if policy else ():
             states[f"optimizer/{index}"] = state
         tensors = {
-            f"{part}/{name}": tensor.detach().cpu().clone()
+            f"{part}/{name}": tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
             for part, state in states.items()
             for name, tensor in state.items()
         }
         about = {
+            "format": FORMAT,
             "spaces": [spaces.to_json(space) for space in both],
             "net_arch": config.ppo.net_arch,
             "reward": config.reward.model_dump(),
+            "steps": steps,
         }
         return cls(tensors, about)
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        try:
+        with archives.reading(path):
+            archives.require_size(path, path.stat().st_size)
             with safetensors.safe_open(path, "pt") as file:
-                names = file.keys()
-                return cls({name: file.get_tensor(name) for name in names}, json.loads(file.metadata()["rlhp"]))
-        except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
-            raise RlhpError(f"Cannot read {path}: {describe(error)}") from error
+                names, metadata = file.keys(), file.metadata()
+                saved = cls({name: file.get_tensor(name).clone() for name in names}, json.loads(metadata["rlhp"]))
+            if saved.about["format"] > FORMAT:
+                raise InputError(f"{path} was written by a newer rlhp. Upgrade rlhp to read it.")
+            if saved._checksum() != metadata["checksum"]:
+                raise ValueError("its checksum does not match")
+            Config(ppo={"net_arch": saved.about["net_arch"]}, reward=saved.about["reward"])  # within the limits
+        return saved
 
     def write(self, path: Path) -> None:
-        files.write(path, safetensors.torch.save(self.tensors, {"rlhp": json.dumps(self.about)}))
+        metadata = {"rlhp": json.dumps(self.about), "checksum": self._checksum()}
+        files.write(path, safetensors.torch.save(self.tensors, metadata))
+
+    def _checksum(self) -> str:
+        """safetensors checks only its header."""
+        content = hashlib.blake2b(json.dumps(self.about, sort_keys=True).encode(), digest_size=16)
+        for name, tensor in sorted(self.tensors.items()):
+            content.update(name.encode() + tensor.numpy().tobytes())
+        return content.hexdigest()
+
+    def only(self, name: str) -> "Checkpoint":
+        return Checkpoint({f"{name}/{key}": value for key, value in self.part(name).items()}, self.about)
 
     def part(self, name: str) -> dict[str, Tensor]:
         prefix = f"{name}/"
@@ -75,9 +104,9 @@ class Checkpoint:
 
     def policy(self) -> Policy:
         with torch.random.fork_rng(devices=[]):  # loading must not disturb the caller's random numbers
-            policy = Policy(
-                *self.spaces, ConstantSchedule(0), **policy_kwargs(PpoSettings(net_arch=self.about["net_arch"]))
-            )
+            observations, actions = self.spaces
+            kwargs = policy_kwargs(observations, self.about["net_arch"])
+            policy = Policy(as_sb3_sees(observations), actions, ConstantSchedule(0), **kwargs)
         policy.load_state_dict(self.part("policy"))
         return policy
 
@@ -89,9 +118,38 @@ class Checkpoint:
         return net
 
 
-def prune(folder: RunFolder, newest: int) -> None:
-    """Keep the newest few, and nothing that a crash left behind."""
-    kept = {folder.checkpoint(number) for number in range(newest - KEPT + 1, newest + 1)}
-    for path in folder.checkpoints.glob("*.safetensors"):
-        if path not in kept and (path.stem.isdigit() or path.name.startswith(files.PARTIAL)):
-            path.unlink(missing_ok=True)
+def _numbers(folder: RunFolder) -> list[int]:
+    return sorted(
+        (int(path.stem) for path in folder.checkpoints.glob("*.safetensors") if path.stem.isdigit()), reverse=True
+    )
+
+
+def newest(folder: RunFolder, last_round: int) -> tuple[int, Checkpoint | None]:
+    """The last round's checkpoint, or failing that the newest that can be read, with its number.
+
+    One just past the last round was never committed. Any further on are newer than a restored database.
+    """
+    on_disk = _numbers(folder)
+    ahead = [number for number in on_disk if number > last_round + 1]
+    for number in [number for number in on_disk if number <= last_round] + ahead:
+        try:
+            saved = Checkpoint.read(folder.checkpoint(number))
+        except RlhpError:
+            continue
+        if number != last_round:
+            log.warning("The checkpoint of round %d is missing or damaged. Using round %d's.", last_round, number)
+        return number, saved
+    if last_round > 1:
+        raise RlhpError(
+            f"No checkpoint in {folder.checkpoints} can be read. The labels are safe. "
+            f"For a new agent from them, first run: rlhp import NEW_RUN {folder.path}"
+        )
+    if last_round:
+        log.warning("The checkpoint of the first round is missing or damaged. That round must be trained again.")
+    return 0, None
+
+
+def prune(folder: RunFolder, last_round: int) -> None:
+    for number in _numbers(folder):
+        if not last_round - KEPT < number <= last_round:
+            folder.checkpoint(number).unlink(missing_ok=True)

@@ -4,10 +4,13 @@ from typing import Any, Protocol, TypedDict
 
 import numpy as np
 
+from rlhp.envs import spaces
 from rlhp.envs.recipe import Recipe
 from rlhp.envs.recording import Episode, Recorder
+from rlhp.envs.survey import Survey
 from rlhp.errors import InputError
-from rlhp.types import Observations, join
+from rlhp.storage.environment import versions
+from rlhp.types import Episodes, Observations, join
 
 SIDE_BY_SIDE = 16
 
@@ -50,6 +53,15 @@ def _play_out(policy: Predictor, envs: list[Recorder]) -> None:
         for index, env in enumerate(envs):
             if running[index]:
                 running[index] = not any(env.step(actions[index])[2:4])
+
+
+def demonstrate(policy: Predictor, recipe: Recipe, found: Survey, *, episodes: int, seed: int, source: str) -> Episodes:
+    clips = []
+    for first in range(0, episodes, SIDE_BY_SIDE):
+        played = play_episodes(policy, recipe, episodes=min(SIDE_BY_SIDE, episodes - first), seed=seed + first)
+        clips += [episode.clip() for episode in played]
+    origin = {"source": source, "env": recipe.name, "seed": seed, "versions": versions()}
+    return Episodes(clips, list(map(spaces.to_json, found.spaces)), origin)
 
 
 def evaluate(policy: Predictor, recipe: Recipe, *, episodes: int, seed: int) -> Evaluation:

@@ -10,6 +10,7 @@ from rlhp.types import Clip
 
 ENDINGS_SHARE = 0.25  # of the candidates: endings are rare, and only they show whether ending is good
 FEWEST_CLIPS = 12
+RECENT_ENDINGS = 32
 
 
 class Experience:
@@ -19,9 +20,12 @@ class Experience:
         self.capacity = capacity
         self.recorders: list[Recorder] = []
         self.finished: deque[Episode] = deque()
+        self.endings: deque[tuple[int, bool]] = deque(maxlen=RECENT_ENDINGS)
         self._steps = 0
 
     def add(self, episode: Episode) -> None:
+        if episode.whole and episode.over:
+            self.endings.append((len(episode), episode.terminated))
         self.finished.append(episode)
         self._steps += len(episode)
         while self._steps - len(self.finished[0]) >= self.capacity:

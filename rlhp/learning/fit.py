@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from rlhp.errors import RlhpError
 from rlhp.learning.reward import DRAWS, RewardNet
 
 PRIOR_SCALE = 4.0  # log-odds between two clips whose features are a standard deviation apart throughout
@@ -16,6 +17,10 @@ RELEVANCE_PASSES = 4
 RELEVANCE_DOUBT = 0.5  # the evidence, in weights pinned down, at which a group's own scale counts for half
 NEWTON_STEPS = 3
 STEP_SIZES = (0.0, 0.1, 0.4, 1.0, 2.0)
+DIVERGED = (
+    "The reward's fit diverged, most likely on observations that are too large for 32-bit numbers. Every label and "
+    "the last good round are kept. Scale the observations down, or retract the labels on those clips."
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,10 @@ class Comparisons:
     clips: Sequence[Tensor]  # each (steps, inputs)
     pairs: Tensor  # (pairs, 2): the left and right clip's index
     p_left: Tensor  # (pairs,): 1, 0, or 0.5 for a tie
+
+    def only(self, chosen: Tensor) -> "Comparisons":
+        used, pairs = self.pairs[chosen].unique(return_inverse=True)
+        return Comparisons([self.clips[index] for index in used.tolist()], pairs, self.p_left[chosen])
 
 
 def p_left(gap: Tensor, mistake_rate: float) -> Tensor:
@@ -39,10 +48,12 @@ def bradley_terry_loss(gap: Tensor, target: Tensor, mistake_rate: float) -> Tens
 
 def fit(net: RewardNet, data: Comparisons, *, mistake_rate: float, seed: int) -> Tensor:
     """Fit `net` in place. Returns each pair's p_left as if that pair had been left out (to first order)."""
-    features = _standardise(net, data.clips)
+    features = standardise(net, data.clips)
+    if not features.isfinite().all():
+        raise RlhpError(DIVERGED)
     longest = max(map(len, data.clips))
     design = (features[:, data.pairs[:, 0]] - features[:, data.pairs[:, 1]]).double() / longest
-    posterior = _Posterior(design, data.p_left.double(), mistake_rate)
+    posterior = Posterior(design, data.p_left.double(), mistake_rate)
     base = PRIOR_SCALE**2 * net.prior.double()
     variance = base
     for _ in range(RELEVANCE_PASSES):
@@ -54,11 +65,11 @@ def fit(net: RewardNet, data: Comparisons, *, mistake_rate: float, seed: int) ->
     draws = torch.linalg.solve_triangular(posterior.root.mT, noise, upper=True)
     net.head.copy_(posterior.weights / longest)
     net.draws.copy_(torch.cat([draws, -draws], dim=2) / longest)
-    _set_scale(net, data.clips)
+    set_scale(net, data.clips)
     return torch.sigmoid(posterior.held_out_gap().mean(0))
 
 
-def _standardise(net: RewardNet, clips: Sequence[Tensor]) -> Tensor:
+def standardise(net: RewardNet, clips: Sequence[Tensor]) -> Tensor:
     """Set the input statistics and the features' centre, and return the clips' features.
 
     The constant feature is not centred. Only clips of unequal length give it a weight, so the reward's
@@ -78,14 +89,14 @@ def _sample_steps(clips: Sequence[Tensor], most: int = 200_000) -> Tensor:
     return torch.cat(list(clips[:: sum(map(len, clips)) // most + 1]))
 
 
-def _set_scale(net: RewardNet, clips: Sequence[Tensor]) -> None:
+def set_scale(net: RewardNet, clips: Sequence[Tensor]) -> None:
     net.scale.fill_(1)
     steps = _sample_steps(clips)
     size = net(steps[:: len(steps) // 4096 + 1]).double().square().mean().sqrt()
     net.scale.fill_(1 / size if size > 1e-12 else 0)
 
 
-class _Posterior:
+class Posterior:
     """The most likely weights under a Gaussian prior, and the curvature there (Laplace's approximation)."""
 
     root: Tensor  # (members, features, features): the Cholesky factor of the precision
@@ -101,7 +112,9 @@ class _Posterior:
         for _ in range(NEWTON_STEPS):
             _, slope, curvature = self._derivatives()
             precision = self.design.mT @ (curvature[..., None] * self.design) + torch.diag_embed(1 / variance)
-            self.root = torch.linalg.cholesky(precision)
+            self.root, failed = torch.linalg.cholesky_ex(precision)
+            if failed.any():
+                raise RlhpError(DIVERGED)
             gradient = self.design.mT @ slope[..., None] + (self.weights / variance)[..., None]
             tried = self.weights[:, None] - sizes * torch.cholesky_solve(gradient, self.root).mT
             loss = bradley_terry_loss(tried @ self.design.mT, self.target, self.mistake_rate)
@@ -122,7 +135,7 @@ class _Posterior:
         return gap + slope * doubt / (1 - curvature * doubt).clamp(min=0.05)
 
 
-def _relevance(posterior: _Posterior, variance: Tensor, base: Tensor, group: Tensor) -> Tensor:
+def _relevance(posterior: Posterior, variance: Tensor, base: Tensor, group: Tensor) -> Tensor:
     """Widen the prior of the groups that the labels use, and narrow the rest (MacKay's evidence update)."""
     pinned = 1 - torch.cholesky_inverse(posterior.root).diagonal(dim1=1, dim2=2) / variance
     used = posterior.weights.square() / base

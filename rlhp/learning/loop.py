@@ -9,7 +9,7 @@ import torch
 from rlhp.envs.recipe import Recipe
 from rlhp.envs.survey import Survey
 from rlhp.errors import RlhpError, describe
-from rlhp.learning import checkpoints
+from rlhp.learning import board, checkpoints
 from rlhp.learning.agent import Agent
 from rlhp.learning.checkpoints import Checkpoint
 from rlhp.learning.session import Session
@@ -17,7 +17,7 @@ from rlhp.learning.showcase import play_showcase, thin_showcases, wait_for_showc
 from rlhp.learning.sources import Source
 from rlhp.storage import clips, rounds
 from rlhp.storage.database import transaction
-from rlhp.types import Quit, Reward
+from rlhp.types import Quit
 
 MakeSource = Callable[[Agent, Checkpoint | None], Source]
 
@@ -26,9 +26,12 @@ def train(session: Session, recipe: Recipe, found: Survey, make_source: MakeSour
     """Spend what is left of the run's budgets. False if the run was stopped before that."""
     with _reporting(session), _lean_torch():
         last = rounds.last_round(session.db)
-        session.steps, session.rounds = (last.steps, last.number) if last else (0, 0)
-        saved = Checkpoint.read(session.folder.checkpoint(last.number)) if last else None
-        with contextlib.closing(Agent(recipe, session.config, found, steps=session.steps, callback=callback)) as agent:
+        session.rounds, saved = checkpoints.newest(session.folder, last.number if last else 0)
+        session.steps = saved.about["steps"] if saved else 0
+        rounds.go_on_from(session.db, session.rounds, session.steps)
+        agent = Agent(recipe, session.config, found, steps=session.steps, callback=callback)
+        with contextlib.closing(agent), board.open_board(session.folder) as logger:
+            agent.model.set_logger(logger)
             if saved:
                 saved.restore(agent.policy)
             source = make_source(agent, saved)
@@ -55,17 +58,17 @@ def _all_rounds(session: Session, agent: Agent, source: Source, found: Survey) -
         if session.rounds and session.steps >= session.config.steps and source.is_spent():
             wait_for_showcase(session)
             return
-        reward = source.before_round()
-        _train_round(session, agent, source, reward)
+        source.before_round()
+        _train_round(session, agent, source)
         _save_round(session, agent, source, found)
 
 
-def _train_round(session: Session, agent: Agent, source: Source, reward: Reward) -> None:
+def _train_round(session: Session, agent: Agent, source: Source) -> None:
     budget, doing = session.config.steps, f"Training the agent, round {session.rounds + 1}."
     until = min(agent.steps + session.schedule().round_steps, budget)
     session.say("training", doing)
     try:
-        for _ in agent.train(reward, until=until, budget=budget):
+        for _ in source.train(agent, until=until, budget=budget):
             session.steps = agent.steps
             session.attend()
             session.say("training", doing)
@@ -77,14 +80,17 @@ def _train_round(session: Session, agent: Agent, source: Source, reward: Reward)
 def _save_round(session: Session, agent: Agent, source: Source, found: Survey) -> None:
     """File first, row second: a crash in between repeats the round."""
     number, db = session.rounds + 1, session.db
-    Checkpoint.of(found.spaces, session.config, agent.policy, source.net).write(session.folder.checkpoint(number))
+    saved = Checkpoint.of(found.spaces, session.config, agent.policy, source.net, steps=agent.steps)
+    saved.write(session.folder.checkpoint(number))
     # With nobody watching, only the first and the last agent are kept, for an export to film.
     shown = session.renderer is not None or number == 1 or agent.steps >= session.config.steps
     episode = play_showcase(agent, session.config) if shown and not session.films_live else None
     with transaction(db):
         showcase = clips.add_clip(db, episode, round_number=number) if episode else None
-        rounds.add_round(db, rounds.Round(number, agent.steps, *source.fitted_on(), *agent.take_returns(), showcase))
-    session.rounds = number
+        finished = rounds.Round(number, agent.steps, *source.fitted_on(), *agent.take_returns(), showcase)
+        rounds.add_round(db, finished)
+    session.rounds, session.steps = number, agent.steps
+    board.log_round(agent.model.logger, finished)
     if shown:
         source.after_showcase(showcase)
         thin_showcases(session)

@@ -1,5 +1,6 @@
 """The agent's network. It carries its own normalisation, so it takes raw observations wherever it goes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,51 +8,15 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.distributions import Distribution
 from stable_baselines3.common.policies import ActorCriticPolicy
-from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
+from stable_baselines3.common.vec_env import VecTransposeImage
 from torch import Tensor, nn
 
-from rlhp.config import PpoSettings
-from rlhp.envs.spaces import Space, is_image, parts
-from rlhp.learning.inputs import width
+from rlhp.envs.spaces import Space, images_in
+from rlhp.learning.senses import Senses
 
-SMALLEST_STD = 0.01  # of a feature that has hardly moved yet, relative to the others' typical size
 SATURATED = 1.1  # half-ranges
 PULL_BACK = 0.1
-
-
-class Senses(BaseFeaturesExtractor):
-    """Standardises vectors by running statistics."""
-
-    count: Tensor
-    mean: Tensor
-    variance: Tensor
-    inverse_std: Tensor
-
-    def __init__(self, observation_space: Space) -> None:
-        size = width(observation_space)
-        super().__init__(observation_space, size)
-        self._vectors = [key for key, part in parts(observation_space).items() if not is_image(part)]
-        self.register_buffer("count", torch.zeros(()))
-        self.register_buffer("mean", torch.zeros(size))
-        self.register_buffer("variance", torch.ones(size))
-        self.register_buffer("inverse_std", torch.ones(size))
-
-    def forward(self, observations: Any) -> Tensor:
-        if isinstance(observations, Tensor):
-            return (observations.flatten(1) - self.mean) * self.inverse_std
-        vector = torch.cat([observations[key].reshape(len(observations[key]), -1) for key in self._vectors], 1)
-        return (vector - self.mean) * self.inverse_std
-
-    def observe(self, vectors: np.ndarray) -> None:
-        """Take (steps, features) into the statistics."""
-        variance, mean = torch.var_mean(torch.as_tensor(vectors, device=self.mean.device), 0, correction=0)
-        self.count += len(vectors)
-        share, shift = len(vectors) / self.count, mean - self.mean
-        self.mean += share * shift
-        self.variance.copy_((1 - share) * (self.variance + share * shift**2) + share * variance)
-        std = self.variance.sqrt()
-        floor = SMALLEST_STD * std.median().clamp(max=1)
-        self.inverse_std.copy_(torch.where(std > 1e-8, 1 / std.clamp(min=floor), 1))
 
 
 class Policy(ActorCriticPolicy):
@@ -85,9 +50,11 @@ class Policy(ActorCriticPolicy):
 
         Left uncorrected, a moving mean feeds back: a policy that speeds up then sees itself as slower.
         """
+        if not vectors.size:
+            return
         senses = self.features_extractor
         mean, inverse_std = senses.mean.clone(), senses.inverse_std.clone()
-        senses.observe(vectors)
+        senses.observe(torch.as_tensor(vectors, device=self.device))
         if senses.count == len(vectors):  # the first statistics; the weights were drawn for standard inputs
             return
         for layer in self.first_layers():
@@ -104,12 +71,21 @@ class Policy(ActorCriticPolicy):
             self.log_std.data.clamp_(min=self.half_range.log() + log_std)
 
 
-def policy_kwargs(settings: PpoSettings) -> dict[str, Any]:
+def as_sb3_sees(space: Space) -> Space:
+    """Stable-Baselines3 moves an image's channels first. `predict` takes either layout."""
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict({key: as_sb3_sees(part) for key, part in space.items()})
+    if isinstance(space, spaces.Box) and is_image_space(space) and not is_image_space_channels_first(space):
+        return VecTransposeImage.transpose_space(space)
+    return space
+
+
+def policy_kwargs(observation_space: Space, net_arch: Sequence[int]) -> dict[str, Any]:
     return {
-        "net_arch": list(settings.net_arch),
+        "net_arch": list(net_arch),
         "activation_fn": nn.ReLU,
-        "log_std_init": settings.log_std_init,
         "features_extractor_class": Senses,
+        "features_extractor_kwargs": {"images": images_in(observation_space)},
         "normalize_images": False,
         "optimizer_kwargs": {"eps": 1e-5, "fused": True},
     }

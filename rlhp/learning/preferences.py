@@ -1,6 +1,7 @@
 """The reward that the stored labels imply."""
 
 import hashlib
+import logging
 from collections.abc import Sequence
 
 import torch
@@ -10,10 +11,11 @@ from torch import Tensor
 from rlhp.config import Config
 from rlhp.learning.fit import Comparisons, fit
 from rlhp.learning.reward import RewardNet
-from rlhp.storage import clips, labels, queries, rounds
+from rlhp.storage import clips, episodes, labels, queries, rounds
 from rlhp.storage.labels import Preference
 
 HIGHLIGHTS = 3  # of the best clips, and of the worst
+log = logging.getLogger(__name__)
 
 
 def label_digest(given: Sequence[Preference]) -> str:
@@ -27,6 +29,7 @@ class PreferenceModel:
         self._db, self.net, self._config = db, net, config
         self._inputs: dict[int, Tensor] = {}
         self._fitted: list[Preference] = []
+        self._automatic: list[tuple[int, int]] | None = None
 
     @property
     def labels(self) -> int:
@@ -36,10 +39,11 @@ class PreferenceModel:
     def digest(self) -> str:
         return label_digest(self._fitted)
 
-    def comparisons(self, given: Sequence[Preference]) -> Comparisons:
-        ids, pairs = torch.tensor([[one.left_clip, one.right_clip] for one in given]).unique(return_inverse=True)
+    def comparisons(self, given: Sequence[Preference], automatic: Sequence[tuple[int, int]] = ()) -> Comparisons:
+        compared = [(one.left_clip, one.right_clip) for one in given] + list(automatic)
+        ids, pairs = torch.tensor(compared).unique(return_inverse=True)
         inputs = [self._clip_inputs(clip) for clip in ids.tolist()]
-        return Comparisons(inputs, pairs, torch.tensor([one.p_left for one in given]))
+        return Comparisons(inputs, pairs, torch.tensor([one.p_left for one in given] + [1.0] * len(automatic)))
 
     def _clip_inputs(self, clip: int) -> Tensor:
         if clip not in self._inputs:
@@ -48,19 +52,21 @@ class PreferenceModel:
 
     def update(self) -> None:
         """Fit the labels, if they have changed, after scoring the new ones with the reward as it was."""
-        given = labels.training_set(self._db)
-        if given == self._fitted:
+        given, automatic = labels.training_set(self._db), episodes.automatic_pairs(self._db)
+        if (given, automatic) == (self._fitted, self._automatic):
             return
-        self._fitted = given
-        if not given:
+        self._fitted, self._automatic = given, automatic
+        if not given and not automatic:
             self.net.scale.zero_()
             return
         unscored = labels.unscored(self._db)
         if (new := [one for one in given if one.query_id in unscored]) and self.net.fitted:
             queries.store_predictions(self._db, "forecast", _by_query(new, predict(self.net, self.comparisons(new))))
-        config = self._config
-        held_out = fit(self.net, self.comparisons(given), mistake_rate=config.reward.mistake_rate, seed=config.seed)
-        queries.store_predictions(self._db, "held_out", _by_query(given, held_out))
+        data, config = self.comparisons(given, automatic), self._config
+        held_out = fit(self.net, data, mistake_rate=config.reward.mistake_rate, seed=config.seed)
+        queries.store_predictions(self._db, "held_out", _by_query(given, held_out[: len(given)]))
+        if len(given) >= config.labels and (data.p_left == 0.5).all():
+            log.warning("Every label is a tie, so the reward is flat and the agent has nothing to learn from.")
 
     def store_highlights(self, latest: int | None) -> None:
         """Note the labelled clips that the reward rates highest and lowest, and its view of `latest`."""

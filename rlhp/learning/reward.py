@@ -11,9 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from rlhp.config import RewardSettings
-from rlhp.envs.spaces import Space
+from rlhp.envs.spaces import Space, images_in, parts
+from rlhp.learning import retina
 from rlhp.learning.inputs import flattener, width
-from rlhp.types import Clip, Observations, Reward, cut
+from rlhp.types import Clip, Observations, Reward
 
 DRAWS = 8  # plausible rewards kept for each member
 INPUT_LIMIT = 10.0  # standard deviations
@@ -43,9 +44,11 @@ class RewardNet(nn.Module):
         super().__init__()
         self.spaces, self.members, self.hidden = spaces, settings.members, settings.hidden
         self._flatten_observations, self._flatten_actions = (flattener(space) for space in spaces)
-        observed, acted = (width(space) for space in spaces)
+        rng, self._images = np.random.default_rng(seed), images_in(spaces[0])
+        self.retinas = nn.ModuleList(retina.Retina(parts(spaces[0])[key].shape or (), rng) for key in self._images)
+        observed, acted = width(spaces[0]) + retina.FEATURES * len(self._images), width(spaces[1])
         relevance = np.repeat([1.0, CHANGE_WEIGHT, ACTION_WEIGHT], [observed, observed, acted])
-        inputs, rng = len(relevance), np.random.default_rng(seed)
+        inputs = len(relevance)
         weights, priors, groups = zip(
             *(_random_units(relevance / relevance.sum(), self.hidden, rng) for _ in range(self.members)), strict=True
         )
@@ -68,14 +71,24 @@ class RewardNet(nn.Module):
     def fitted(self) -> bool:
         return bool(self.draws.any())
 
-    def _inputs(self, observations: Observations, actions: np.ndarray, next_observations: Observations) -> np.ndarray:
+    def _see(self, observations: Observations, precise: bool = False) -> np.ndarray:
+        vectors = self._flatten_observations(observations)
+        if not self._images:
+            return vectors
+        pictures = (observations if key is None else observations[key] for key in self._images)
+        dtype = torch.float64 if precise else torch.float32
+        return np.concatenate([vectors, *(eye(one, dtype) for eye, one in zip(self.retinas, pictures, strict=True))], 1)
+
+    def _join(self, before: np.ndarray, actions: np.ndarray, after: np.ndarray) -> np.ndarray:
         """(steps, inputs): where the step ended, what changed, and the action."""
-        before, after = self._flatten_observations(observations), self._flatten_observations(next_observations)
         return np.concatenate([after, after - before, self._flatten_actions(actions)], axis=1)
 
+    def step_inputs(self, observations: Observations, actions: np.ndarray, next_observations: Observations) -> Tensor:
+        return torch.from_numpy(self._join(self._see(observations), actions, self._see(next_observations)))
+
     def clip_inputs(self, clip: Clip) -> Tensor:
-        seen = clip.observations
-        return torch.from_numpy(self._inputs(cut(seen, slice(-1)), clip.actions, cut(seen, slice(1, None))))
+        seen = self._see(clip.observations)
+        return torch.from_numpy(self._join(seen[:-1], clip.actions, seen[1:]))
 
     def _units(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         standard = ((inputs - self.mean) * self.inverse_std).clamp_(-INPUT_LIMIT, INPUT_LIMIT)
@@ -124,7 +137,8 @@ class RewardNet(nn.Module):
         curved = curved.ravel()
 
         def reward(observations: Observations, actions: np.ndarray, next_observations: Observations) -> np.ndarray:
-            standard = (self._inputs(observations, actions, next_observations) - mean) * inverse_std
+            before, after = (self._see(one, dtype is np.float64) for one in (observations, next_observations))
+            standard = (self._join(before, actions, after) - mean) * inverse_std
             standard = np.minimum(np.maximum(standard, -INPUT_LIMIT), INPUT_LIMIT)
             return standard @ linear + np.cos(standard @ weight + phase) @ curved + bias
 

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 
 from sqlite_utils import Database
 
-from rlhp.config import Config
+from rlhp.config import Config, label_budget
 from rlhp.errors import InputError
 from rlhp.filming.renderer import Renderer
 from rlhp.learning.schedule import Schedule
 from rlhp.storage import labels, rounds
 from rlhp.storage.database import get_meta, set_meta
 from rlhp.storage.folder import RunFolder
+from rlhp.storage.snapshots import Snapshots
 from rlhp.types import Progress, Quit, State
 
 POLL_SECONDS = 0.05
@@ -29,6 +30,7 @@ class Session:
     renderer: Renderer | None = None
     watchers: Sequence[Callable[[Progress], None]] = ()
     stop: threading.Event = field(default_factory=threading.Event)  # set it to save and stop
+    snapshots: Snapshots | None = None
     steps: int = 0
     rounds: int = 0
     _said: tuple[State, str] = ("starting", "")
@@ -54,7 +56,7 @@ class Session:
         self._said, self._said_at = (state, message), time.monotonic()
         rounds.beat(self.db, state, message, self.steps)
         config = self.config
-        progress = Progress(state, message, config.task, self.labels, config.label_budget, self.steps, config.steps)
+        progress = Progress(state, message, config.task, self.labels, label_budget(config), self.steps, config.steps)
         for watcher in self.watchers:
             watcher(progress)
 
@@ -65,11 +67,13 @@ class Session:
         time.sleep(POLL_SECONDS)
 
     def attend(self) -> None:
-        """Take up what changed outside: the budgets, the pause switch, the renderer's health."""
+        """Take up what changed outside: the budgets, the pause switch, new labels, the renderer's health."""
         while True:
             if self.stop.is_set():
                 raise Quit
             self._reload_config()
+            if self.snapshots:
+                self.snapshots.take_if_due()
             if self.renderer:
                 self.renderer.supervise(self.db)
             if not get_meta(self.db, "paused", False):

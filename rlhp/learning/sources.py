@@ -1,5 +1,6 @@
 """Where the agent's reward comes from. The loop is the same for each source."""
 
+from collections.abc import Iterator
 from typing import Protocol
 
 import numpy as np
@@ -20,12 +21,17 @@ class Source(Protocol):
     """A source overrides the steps that it needs."""
 
     net: RewardNet | None = None  # saved with each round
+    reward: Reward  # it pays about 1 a step, give or take
 
     def start(self) -> None:
         """Called once in a run's life, before its first round."""
 
-    def before_round(self) -> Reward:
-        """Bring the reward up to date, and return it. It pays about 1 a step, give or take."""
+    def before_round(self) -> None:
+        """Bring the reward up to date."""
+
+    def train(self, agent: Agent, *, until: int, budget: int) -> Iterator[None]:
+        """Train until the step count is `until`, yielding now and then."""
+        return agent.train(self.reward, until=until, budget=budget)
 
     def after_rollout(self) -> None:
         """The policy has changed."""
@@ -59,20 +65,23 @@ class Preferences(Source):
     def start(self) -> None:
         """Explore for the configured share of the steps: enough for a clip from each copy, and at most half."""
         config = self._session.config
-        if self._asker and config.queries.explore:
+        if self._asker and config.queries.explore and self._session.labels < config.labels:
             self._session.say("starting", "Trying out the environment, for the first pairs.")
             wanted = max(config.queries.explore * config.steps, config.ppo.n_envs * self._agent.clip_steps)
             self._agent.explore(int(min(wanted, config.steps / 2)))
 
-    def before_round(self) -> Reward:
+    def before_round(self) -> None:
         if self._asker:
             self._asker.collect()
         self._session.say("fitting", "Fitting the reward to the labels.")
         self._model.update()
-        self.after_rollout()  # queued before PPO starts, so that people label while it trains
-        return self.net.frozen()
+        self.reward = self.net.frozen()
+        self._queue_pairs()  # before PPO starts, so that people label while it trains
 
     def after_rollout(self) -> None:
+        self._queue_pairs()
+
+    def _queue_pairs(self) -> None:
         if self._asker:
             self._asker.refresh()
             self._asker.top_up()
@@ -99,10 +108,7 @@ class TrueReward(Source):
     """The environment's own reward, divided by its running root mean square. For training experts."""
 
     def __init__(self, agent: Agent) -> None:
-        self._agent, self._seen = agent, RunningMeanStd()
-
-    def before_round(self) -> Reward:
-        return self._pay
+        self._agent, self._seen, self.reward = agent, RunningMeanStd(), self._pay
 
     def _pay(self, observations: Observations, actions: np.ndarray, next_observations: Observations) -> np.ndarray:
         rewards = self._agent.last_true_rewards()

@@ -1,0 +1,47 @@
+"""Data into a run, and a whole run to and from a remote copy."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rlhp.api.places import PathLike, on_disk
+from rlhp.config import Config
+from rlhp.errors import InputError
+from rlhp.exchange import importing
+from rlhp.exchange.demonstrations import without_time_feature
+from rlhp.exchange.label_tables import Side
+from rlhp.storage import copies, snapshots
+from rlhp.storage.folder import RunFolder
+from rlhp.storage.remote import Remote
+from rlhp.storage.transfer import Tally
+from rlhp.types import Episodes
+
+
+def import_files(
+    run: PathLike, places: Sequence[PathLike], settings: Mapping[str, Any], *, one_means: Side | None, trust: bool
+) -> Tally:
+    folder, drop = RunFolder.at(run), Config(**settings).imitation.drop_time_feature
+    if folder.exists and (other := sorted(set(settings) - {"imitation"})):
+        raise InputError(f"{run} exists, and an import leaves its settings alone. Set {other[0]} with rlhp train.")
+
+    def prepare(found: Episodes) -> Episodes:
+        return without_time_feature(found, "the episodes") if drop else found
+
+    with contextlib.ExitStack() as stack:
+        paths = [stack.enter_context(on_disk(place)) for place in places]
+        tally = importing.import_files(folder, paths, settings, one_means=one_means, trust=trust, prepare=prepare)
+    with folder.connect() as db:
+        snapshots.Snapshots(folder, db).take()
+    return tally
+
+
+def push(run: PathLike, url: str) -> copies.Moved:
+    return copies.push(RunFolder.open(run), Remote(url))
+
+
+def pull(url: str, run: PathLike) -> copies.Moved:
+    return copies.pull(Remote(url), RunFolder.at(run))
+
+
+def restore(run: PathLike) -> snapshots.Restored:
+    return snapshots.restore(RunFolder.at(run))

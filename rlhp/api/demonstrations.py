@@ -1,0 +1,82 @@
+"""What a run is to imitate or start from: read and checked before anything is written."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rlhp.api.places import on_disk, source_name
+from rlhp.config import Config
+from rlhp.envs.recipe import Recipe
+from rlhp.envs.survey import Survey
+from rlhp.errors import InputError
+from rlhp.exchange import exports
+from rlhp.exchange.demonstrations import require_fit, without_time_feature
+from rlhp.exchange.episodes import read_episodes
+from rlhp.storage import episodes, rounds
+from rlhp.storage.folder import RunFolder
+from rlhp.storage.remote import is_url
+from rlhp.types import Episodes
+
+EXPERT_EPISODES = 10
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Lessons:
+    shown: Episodes
+    expert: Any = None  # a policy, needed only until the first round is saved
+
+
+def gather_lessons(folder: RunFolder, config: Config, recipe: Recipe, found: Survey, *, trust: bool) -> Lessons | None:
+    """A run keeps its own copy, so it resumes without the file."""
+    stored, trained, before = None, False, Config()
+    if folder.exists:
+        with folder.connect() as db:
+            stored, trained, before = episodes.demonstrations(db), bool(rounds.last_round(db)), folder.read_config()
+    if trained:
+        if config.expert != before.expert or not _same_demonstrations(config, before, stored, trust):
+            raise InputError(
+                f"This run's agent has already trained {'from other' if stored else 'without'} demonstrations. "
+                f"Start a new run; to bring the labels along, first run: rlhp import NEW_RUN {folder.path}"
+            )
+        return stored and Lessons(stored)
+    shown = None
+    if config.demos:
+        shown = stored if stored and _is_gone(config, before) else _read(config, trust)
+        require_fit(shown, config.demos, recipe.name, found)
+    if not config.expert:
+        return shown and Lessons(shown)
+
+    from rlhp.api.trained import open_source
+    from rlhp.learning.evaluation import demonstrate
+
+    with open_source(config.expert, trust=trust) as source:
+        expert = source.policy((recipe.name, found))
+    name = source_name(config.expert)
+    return Lessons(
+        shown or demonstrate(expert, recipe, found, episodes=EXPERT_EPISODES, seed=config.seed, source=name), expert
+    )
+
+
+def _is_gone(config: Config, before: Config) -> bool:
+    """A URL counts too: it is not fetched a second time."""
+    return config.demos == before.demos and (is_url(config.demos) or not Path(config.demos or "").expanduser().exists())
+
+
+def _same_demonstrations(config: Config, before: Config, stored: Episodes | None, trust: bool) -> bool:
+    if config.demos == before.demos:
+        if config.demos and not _is_gone(config, before) and stored:
+            changed = Path(config.demos).expanduser().stat().st_mtime > stored.origin.get("modified", float("inf"))
+            if changed:
+                log.warning("%s has changed. The run goes on with its own copy, as it first read it.", config.demos)
+        return True
+    return bool(config.demos and stored and episodes.digest_of(_read(config, trust)) == episodes.digest_of(stored))
+
+
+def _read(config: Config, trust: bool) -> Episodes:
+    with on_disk(config.demos or "") as path:
+        inside = exports.Export.open(path).episode_files if exports.is_export(path) else []
+        shown = read_episodes(inside[0] if len(inside) == 1 else path, trust=trust)
+        shown.origin["modified"] = path.stat().st_mtime
+    return without_time_feature(shown, config.demos) if config.imitation.drop_time_feature else shown

@@ -1,0 +1,88 @@
+"""Everything that a run has made, in files that need no run."""
+
+import contextlib
+import logging
+from pathlib import Path
+
+import numpy as np
+from sqlite_utils import Database
+
+from rlhp.api.places import PathLike, source_name
+from rlhp.api.trained import Own
+from rlhp.config import Config, updated
+from rlhp.envs.display import surveyed
+from rlhp.envs.recipe import Recipe
+from rlhp.envs.recording import Recorder
+from rlhp.envs.survey import clip_steps
+from rlhp.errors import RlhpError
+from rlhp.exchange import exports
+from rlhp.exchange.card import write_card
+from rlhp.filming.reel import write_reel
+from rlhp.filming.renderer import Renderer
+from rlhp.filming.worker import Job, showcase_steps
+from rlhp.learning.checkpoints import Checkpoint
+from rlhp.learning.plain import write_plain_policy
+from rlhp.storage import clips, environment, files, rounds, team
+from rlhp.storage.database import snapshot_read
+from rlhp.storage.folder import RunFolder
+from rlhp.storage.status import read_status
+from rlhp.types import Clip
+
+log = logging.getLogger(__name__)
+
+
+def export(run: PathLike, target: PathLike) -> list[str]:
+    """Every file shows the run at one moment, even while it trains. Returns their names."""
+    folder = RunFolder.open(run)
+    config = folder.read_config()
+    with exports.assembling(Path(target).expanduser()) as into, folder.connect() as db, snapshot_read(db):
+        own = Own.of_run(str(run), folder, db)
+        count, versions = exports.write_data(db, into), environment.stored_versions(db)
+        places = {key: source_name(place) for key in ("demos", "expert") if (place := getattr(config, key))}
+        RunFolder(into).write_config(updated(config, places))
+        if own.with_reward:
+            own.with_reward.only("reward").write(into / exports.REWARD)
+        if own.with_policy:
+            own.with_policy.only("policy").write(into / exports.POLICY)
+            write_plain_policy(own.with_policy, into / exports.PLAIN_POLICY)
+            _write_reel(folder, db, config, own.with_policy, into)
+        labelers = {one.name: one.labels for one in team.labelers(db)}
+        write_card(into, config, read_status(folder, db), labelers=labelers, versions=versions)
+        exports.write_manifest(into, labels=count, both=environment.stored_spaces(db), versions=versions)
+        return sorted(path.name for path in into.iterdir())
+
+
+def _write_reel(folder: RunFolder, db: Database, config: Config, newest: Checkpoint, into: Path) -> None:
+    """From the run's own videos where it has them. Others are filmed now."""
+    history = rounds.all_rounds(db)
+    stages = {"First": (rounds.showcases(db) or history[-1:])[0], "Latest": history[-1]}
+    with files.scratch_folder(into) as scratch:
+        videos, unfilmed = {}, {}
+        for title, stage in stages.items():
+            path = Path(scratch, f"{title}.mp4").absolute()
+            videos[f"{title}: {stage.steps:,} steps" + f", {stage.labels:,} labels" * bool(stage.labels)] = path
+            try:
+                path.write_bytes(folder.video(stage.showcase or 0).read_bytes())
+            except FileNotFoundError:
+                unfilmed[path] = clips.load_whole(db, stage.showcase) if stage.showcase else None
+        try:
+            if unfilmed:
+                _film(config, newest, unfilmed, Path(scratch, "trial.mp4").absolute())
+            write_reel(list(videos.items()), into / "reel")
+        except (RlhpError, OSError) as error:  # moviepy's word for a video that it cannot read
+            for partial in into.glob("reel.*"):
+                partial.unlink()
+            log.warning("The export has no reel. %s", str(error).partition("\n\n")[0])
+
+
+def _film(config: Config, newest: Checkpoint, shots: dict[Path, Clip | None], trial: Path) -> None:
+    """A shot with no clip is of the newest agent, which plays now."""
+    recipe, policy = Recipe.of(config), newest.policy()
+    with surveyed(recipe) as found, contextlib.closing(Recorder(recipe.make(), np.random.default_rng(0))) as env:
+        steps = showcase_steps(config.video, clip_steps(config, found))
+        played = env.play(lambda seen: policy.predict(seen, deterministic=True)[0], steps=steps, seed=config.seed)
+        wanted = tuple((clip or played.clip(), path) for path, clip in shots.items())
+        if not found.replays:
+            raise RlhpError(f"{recipe.name} does not replay from a seed, so its earlier agent cannot be filmed now.")
+        with Renderer(Job(recipe, config.video, steps, found.episode_steps, trial, shots=wanted)):
+            pass

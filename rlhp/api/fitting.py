@@ -1,0 +1,41 @@
+"""The reward alone, from a run's stored labels."""
+
+from collections.abc import Mapping
+from typing import Any, TypedDict
+
+from rlhp.api.places import PathLike
+from rlhp.config import updated
+from rlhp.envs import spaces
+from rlhp.errors import InputError
+from rlhp.learning.checkpoints import Checkpoint
+from rlhp.learning.preferences import PreferenceModel
+from rlhp.learning.reward import RewardNet
+from rlhp.learning.validation import cross_validate
+from rlhp.storage import environment, labels, rounds
+from rlhp.storage.folder import RunFolder
+
+
+class Fit(TypedDict):
+    labels: int
+    accuracy: float | None
+
+
+def fit(run: PathLike, settings: Mapping[str, Any]) -> Fit:
+    """It is the run's reward until the next round. `settings` hold for this fit only."""
+    if other := sorted(set(settings) - {"reward", "seed"}):
+        raise InputError(f"{other[0]} has no effect on a fit. Here you can set seed, and the keys under reward.")
+    folder = RunFolder.open(run)
+    config = updated(folder.read_config(), settings)
+    with folder.connect() as db:
+        given, stored, last = labels.training_set(db), environment.stored_spaces(db), rounds.last_round(db)
+        if not given or stored is None:
+            raise InputError(f"{run} has no labels to fit. Give some with rlhp train, or use rlhp import.")
+        both = spaces.from_json(stored.json[0]), spaces.from_json(stored.json[1])
+        model = PreferenceModel(db, RewardNet(both, config.reward, seed=config.seed), config)
+        model.update()
+        data = model.comparisons(given)
+    saved = Checkpoint.of(both, config, None, model.net, steps=0)
+    saved.about["after_round"] = last.number if last else 0
+    saved.write(folder.fitted_reward)
+    accuracy = cross_validate(model.net, data, mistake_rate=config.reward.mistake_rate, seed=config.seed)
+    return Fit(labels=len(given), accuracy=accuracy)

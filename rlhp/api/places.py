@@ -1,0 +1,44 @@
+"""Turn a path or a URL into something on this disk."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeAlias
+
+from rlhp.errors import InputError
+from rlhp.imitation import hub
+from rlhp.storage import copies
+from rlhp.storage.folder import RunFolder
+from rlhp.storage.remote import Remote, is_url, without_secrets
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def source_name(place: PathLike) -> str:
+    """For a file that will be handed on: it shows neither a secret nor this machine's folders."""
+    return without_secrets(str(place)) if is_url(place) else Path(place).absolute().name
+
+
+@contextlib.contextmanager
+def on_disk(place: PathLike) -> Iterator[Path]:
+    """What is fetched lasts until the block ends. A pushed copy arrives as a run, without its videos."""
+    if not isinstance(place, str | os.PathLike):
+        raise InputError(f"Expected a path or a URL, but got a {type(place).__name__}.")
+    name = os.fspath(place)
+    if name.startswith(hub.PREFIX):
+        yield hub.download(name)
+        return
+    if not is_url(name) and not Path(name, copies.MANIFEST).expanduser().is_file():
+        yield Path(name).expanduser()
+        return
+    remote = Remote(name)
+    with tempfile.TemporaryDirectory() as scratch:
+        with remote.explaining():
+            remote.require_bucket()
+            pushed = remote.fs.isfile(f"{remote.root}/{copies.MANIFEST}")
+            path = Path(scratch, "run") if pushed else remote.download(Path(scratch))
+        if pushed:
+            copies.pull(remote, RunFolder.at(path), wanted=lambda file: not file.startswith(("videos/", "logs/")))
+        yield path

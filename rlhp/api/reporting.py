@@ -1,0 +1,80 @@
+"""Score runs, and set them side by side."""
+
+import copy
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlhp.envs.spaces import Space
+from rlhp.errors import InputError
+from rlhp.storage import episodes, labels, rounds, scores
+from rlhp.storage.folder import RunFolder
+from rlhp.storage.scores import Score
+from rlhp.storage.status import read_progress
+from rlhp.sweeps.results import Result, Setting, group
+
+EPISODES = 10  # for a run that no sweep has scored
+log = logging.getLogger(__name__)
+
+
+class RandomPolicy:
+    def __init__(self, actions: Space) -> None:
+        self._actions = copy.deepcopy(actions)
+        self._actions.seed(0)
+
+    def predict(self, observation: Any, state: Any = None, episode_start: Any = (), deterministic: bool = False) -> Any:
+        return np.array([self._actions.sample() for _ in episode_start]), None
+
+
+def measure(folder: RunFolder, *, episodes: int) -> Score:
+    """As `rlhp evaluate` would, beside random actions from the same starts."""
+    from rlhp.api.trained import playing
+    from rlhp.learning.evaluation import evaluate
+
+    with playing(folder.path, {}, trust=False) as (policy, recipe, found):
+        ours = evaluate(policy, recipe, episodes=episodes, seed=0)
+        random = evaluate(RandomPolicy(found.action_space), recipe, episodes=min(episodes, 32), seed=0)
+    return Score(ours["mean_return"], random["mean_return"], episodes)
+
+
+def find_runs(folder: Path) -> list[RunFolder]:
+    """The folder itself, or the runs anywhere below it."""
+    if RunFolder(folder).exists:
+        return [RunFolder.open(folder)]
+    below = sorted(path for path in folder.glob("*/") if not path.name.startswith("."))
+    return [
+        run for path in below for run in ([] if path.is_symlink() and not RunFolder(path).exists else find_runs(path))
+    ]
+
+
+def report(folders: Sequence[Path]) -> list[Setting]:
+    runs = {}
+    for folder in folders:
+        if not (found := find_runs(folder.expanduser())):
+            raise InputError(f"{folder} {'holds no run' if folder.exists() else 'does not exist'}. Check the path.")
+        runs |= {run.path.resolve(): run for run in found}
+    results = []
+    for run in runs.values():
+        try:
+            results.append(_result(run))
+        except InputError as error:
+            log.warning("%s is left out: %s", run.path, error)
+    if not results:
+        raise InputError("No run could be scored, so there is nothing to report.")
+    return group(results)
+
+
+def _result(folder: RunFolder) -> Result:
+    with folder.connect() as db:
+        if read_progress(folder, db).state != "finished":
+            raise InputError("it has not finished.")
+        shown = episodes.demonstrations(db)
+        paid = (
+            [np.nan if clip.true_rewards is None else clip.true_rewards.sum() for clip in shown.clips] if shown else []
+        )
+        demonstrated = float(np.mean(paid)) if paid and np.isfinite(paid).all() else None
+        score = scores.stored_score(db) or measure(folder, episodes=EPISODES)
+        return Result(folder.read_config(), score, labels.totals(db)[0], rounds.all_rounds(db), demonstrated)

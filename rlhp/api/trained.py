@@ -1,0 +1,114 @@
+"""The one loader for every SOURCE: a run, an export, or someone else's expert, wherever it is kept."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from sqlite_utils import Database
+
+from rlhp.api.places import PathLike, on_disk
+from rlhp.config import ENVIRONMENT, Config, read_settings, updated
+from rlhp.envs import spaces
+from rlhp.envs.display import surveyed
+from rlhp.envs.recipe import Recipe
+from rlhp.envs.survey import Survey
+from rlhp.errors import InputError
+from rlhp.exchange import exports
+from rlhp.imitation import zoo
+from rlhp.imitation.experts import load_expert
+from rlhp.learning import checkpoints
+from rlhp.learning.checkpoints import Checkpoint
+from rlhp.learning.evaluation import Predictor
+from rlhp.storage import rounds
+from rlhp.storage.folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Own:
+    """A run or an export."""
+
+    name: str
+    settings: Mapping[str, Any]
+    with_policy: Checkpoint | None
+    with_reward: Checkpoint | None
+
+    @classmethod
+    def of_run(cls, name: str, folder: RunFolder, db: Database) -> Self:
+        last = rounds.last_round(db)
+        number, saved = checkpoints.newest(folder, last.number) if last else (0, None)
+        fitted = Checkpoint.read(folder.fitted_reward) if folder.fitted_reward.exists() else None
+        reward = fitted if fitted and fitted.about["after_round"] >= number else saved
+        return cls(name, read_settings(folder.config_file), saved, reward if reward and reward.part("reward") else None)
+
+    @classmethod
+    def of_export(cls, name: str, export: exports.Export) -> Self:
+        policy, reward = (
+            Checkpoint.read(export.path / file) if file in export.names else None
+            for file in (exports.POLICY, exports.REWARD)
+        )
+        return cls(name, export.settings(), policy, reward)
+
+    def require_agent(self) -> Checkpoint:
+        if self.with_policy is None:
+            raise InputError(f"{self.name} has no agent yet. Train one first, with rlhp train.")
+        return self.with_policy
+
+    def policy(self, env: tuple[str, Survey] | None = None) -> Predictor:
+        if env:
+            spaces.require_same(self.require_agent().spaces, env[1].spaces, owner="The policy", name=env[0])
+        return self.require_agent().policy()
+
+
+@dataclass(frozen=True)
+class Foreign:
+    """A Stable-Baselines3 zip, with whatever lies beside it."""
+
+    files: zoo.ExpertFiles
+    trust: bool
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        return {"env": self.files.env, "env_kwargs": dict(self.files.env_kwargs)}
+
+    def policy(self, env: tuple[str, Survey] | None = None) -> Predictor:
+        return load_expert(self.files, trust=self.trust, env=env)
+
+
+@contextlib.contextmanager
+def open_source(source: PathLike, *, trust: bool = False) -> Iterator[Own | Foreign]:
+    with on_disk(source) as path:
+        if not path.exists():
+            raise InputError(
+                f"{source} does not exist. A SOURCE is a run, an export, an SB3 zip, an RL Zoo folder or hf://org/name."
+            )
+        if RunFolder.at(path).exists or any(RunFolder.at(path).snapshots.glob("*.db")):
+            folder = RunFolder.open(path)
+            with folder.connect() as db:
+                own = Own.of_run(str(source), folder, db)
+            yield own
+        elif exports.is_export(path):
+            yield Own.of_export(str(source), exports.Export.open(path))
+        else:
+            yield Foreign(zoo.locate(path), trust)
+
+
+@contextlib.contextmanager
+def playing(
+    source: PathLike, settings: Mapping[str, Any], *, trust: bool
+) -> Iterator[tuple[Predictor, Recipe, Survey]]:
+    """The source's policy, checked against its own environment with `settings` laid over it."""
+    if other := sorted(set(settings) - set(ENVIRONMENT)):
+        raise InputError(f"{other[0]} has no effect on a trained agent. Here you can set {', '.join(ENVIRONMENT)}.")
+    with open_source(source, trust=trust) as trained:
+        if isinstance(trained, Own):
+            trained.require_agent()
+        config = updated(
+            Config(**{key: trained.settings[key] for key in ENVIRONMENT if key in trained.settings}), settings
+        )
+        if config.env is None:
+            trained.policy()  # a file that is no model at all is the greater problem
+            raise InputError(f"{source} does not say which environment it is for. Name it with: --env ID")
+        recipe = Recipe.of(config)
+        with surveyed(recipe) as found:
+            yield trained.policy((recipe.name, found)), recipe, found

@@ -1,0 +1,92 @@
+"""The commands that move labels and results into, out of and between runs."""
+
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from rlhp.cli.options import Json, RunPath, Sets, Trust, counted, settings_from, show
+
+Url = Annotated[str, typer.Argument(metavar="URL", help="s3://bucket/name, or a folder.", show_default=False)]
+
+
+def import_(
+    run: RunPath,
+    files: Annotated[
+        list[str],
+        typer.Argument(metavar="FILE...", help="Episodes, label tables, exports or other runs.", show_default=False),
+    ],
+    one_means: Annotated[
+        Literal["left", "right"] | None,
+        typer.Option(metavar="left|right", help="For choices given as 0 and 1: the clip that a 1 prefers."),
+    ] = None,
+    sets: Sets = None,
+    trust: Trust = False,
+) -> None:
+    """Bring episodes and labels into a run, which may be new."""
+    from rlhp.api import data
+
+    tally = data.import_files(run, files, settings_from(None, sets), one_means=one_means, trust=trust)
+    typer.echo(f"Added {counted(tally.episodes, 'episode')} and {counted(tally.labels, 'label')} to {run}.")
+    for number, remark in (
+        (tally.known, "Already there"),
+        (tally.changed, "Replacing the same labeler's older answer"),
+        (tally.conflicting, "Kept beside a different answer by the same labeler (see Review)"),
+    ):
+        if number:
+            typer.echo(f"{remark}: {counted(number, 'label')}.")
+
+
+def fit(run: RunPath, sets: Sets = None, as_json: Json = False) -> None:
+    """Fit the reward alone to the stored labels, and cross-validate it."""
+    from rlhp.api import fitting
+
+    def lines(found: Mapping[str, Any]) -> dict[str, str]:
+        accuracy = "unknown: that takes two pairs or more, and one that is not a tie"
+        if found["accuracy"] is not None:
+            accuracy = f"{found['accuracy']:.1%} on decisive pairs, cross-validated"
+        return {"Labels": f"{found['labels']:,}", "Accuracy": accuracy}
+
+    show(lambda: fitting.fit(run, settings_from(None, sets)), lines, as_json)
+
+
+def export(
+    run: RunPath,
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="A new folder, or an earlier export.", show_default=False)
+    ],
+) -> None:
+    """Write out the policy, the reward, the labels and a reel."""
+    from rlhp.api import exporting
+
+    typer.echo(f"Exported to {folder}: {', '.join(exporting.export(run, folder))}")
+
+
+def push(run: RunPath, url: Url) -> None:
+    """Copy a run, even a live one, to S3 or another folder."""
+    from rlhp.api import data
+
+    moved = data.push(run, url)
+    typer.echo(f"Pushed {counted(moved.files, 'file')} to {url}. {moved.bytes / 10**6:,.1f} MB had to be sent.")
+
+
+def pull(url: Url, run: RunPath) -> None:
+    """Fetch a pushed run, or bring one up to date."""
+    from rlhp.api import data
+
+    moved = data.pull(url, run)
+    typer.echo(f"Pulled {counted(moved.files, 'file')} to {run}. {moved.bytes / 10**6:,.1f} MB had to be fetched.")
+
+
+def restore(run: RunPath) -> None:
+    """Rebuild a damaged database from the run's snapshots."""
+    from rlhp.api import data
+
+    found = data.restore(run)
+    taken = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(found.taken_at))
+    typer.echo(
+        f"Restored the snapshot of {taken}, and read {counted(found.salvaged, 'later label')} from the damaged file."
+    )
+    typer.echo(f"The run has {counted(found.labels, 'label')}. The damaged file is kept in {found.set_aside}.")

@@ -1,0 +1,91 @@
+"""The commands that look at an environment, a run or an agent, and change none of them."""
+
+import statistics
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from rlhp.cli.options import ConfigFile, Env, Json, RunPath, Sets, Source, Trust, counted, settings_from, show
+
+EPISODES_LISTED = 20
+Episodes = Annotated[int, typer.Option(metavar="N", help="Episodes to play.")]
+FirstSeed = Annotated[int, typer.Option(metavar="N", help="The first episode's seed.")]
+
+
+def check(
+    env: Env = None,
+    config: ConfigFile = None,
+    sets: Sets = None,
+    clip: Annotated[Path, typer.Option(metavar="FILE", help="Where to put the sample clip.")] = Path("rlhp-sample.mp4"),
+) -> None:
+    """Tell whether an environment will work, and film a sample clip."""
+    from rlhp.api import checking
+
+    for title, finding in checking.check(settings_from(config, sets, env=env), clip):
+        typer.echo(f"{title:<14}{finding}")
+
+
+def status(run: RunPath, as_json: Json = False) -> None:
+    """Say where a run stands."""
+    from rlhp.api.runs import open_run
+
+    def lines(found: Mapping[str, Any]) -> dict[str, str]:
+        table = {"State": f"{found['state']}. {found['message']}", "Environment": found["env"] or "none"}
+        if found["label_budget"]:
+            waiting = f"{found['skips']:,} skipped, {found['pending']:,} pending"
+            table["Labels"] = f"{found['labels']:,} of {found['label_budget']:,} ({waiting})"
+        if found["automatic_pairs"]:
+            table["Automatic"] = f"{counted(found['automatic_pairs'], 'pair')} from demonstrations, beside the labels"
+        table["Steps"] = f"{found['steps']:,} of {found['step_budget']:,}, in {counted(found['rounds'], 'round')}"
+        if found["accuracy"] is not None:
+            table["Accuracy"] = f"{found['accuracy']:.0%} of new labels predicted before training on them"
+        return table
+
+    show(lambda: open_run(run).status(), lines, as_json)
+
+
+def evaluate(
+    source: Source,
+    env: Env = None,
+    episodes: Episodes = 10,
+    seed: FirstSeed = 0,
+    sets: Sets = None,
+    trust: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """Score an agent on the environment's own reward."""
+    from rlhp.api import models
+
+    def lines(found: Mapping[str, Any]) -> dict[str, str]:
+        spread = f"{found['mean_return']:,.1f} ± {found['std_return']:,.1f}"
+        return {"Return": f"{spread} over {counted(found['episodes'], 'episode')}"}
+
+    settings = settings_from(None, sets, env=env)
+    show(lambda: models.score(source, settings, episodes=episodes, seed=seed, trust=trust), lines, as_json)
+
+
+def record(
+    source: Source,
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="Where to save them: a path or a URL.", show_default=False)
+    ],
+    env: Env = None,
+    episodes: Episodes = 10,
+    seed: FirstSeed = 0,
+    kind: Annotated[
+        Literal["npz", "minari"], typer.Option("--format", metavar="npz|minari", help="One file, or a Minari folder.")
+    ] = "npz",
+    sets: Sets = None,
+    trust: Trust = False,
+) -> None:
+    """Save an agent's episodes as demonstrations."""
+    from rlhp.api import models
+
+    settings = settings_from(None, sets, env=env)
+    played = models.record(source, file, settings, episodes=episodes, seed=seed, kind=kind, trust=trust)
+    for number, (steps, paid) in enumerate(played[:EPISODES_LISTED]):
+        typer.echo(f"Episode {number}: return {paid:,.1f} in {counted(steps, 'step')}")
+    mean = statistics.fmean(paid for _, paid in played)
+    typer.echo(f"Saved {counted(len(played), 'episode')} to {file}. Their mean return is {mean:,.1f}.")

@@ -1,0 +1,126 @@
+"""The commands that train a run, or serve its page."""
+
+import contextlib
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from rlhp.cli.options import ConfigFile, Env, RunPath, Seed, Sets, Trust, settings_from
+from rlhp.cli.terminal import INTERRUPTED, Terminal, command_again, stop_on_signals
+
+DEMO_RUN = Path("runs/demo")
+DEMO = {
+    "env": "Pendulum-v1",
+    "task": "Teach the pendulum to stand upright and stay there. "
+    "Choose the clip that spends more time near the top. If they are alike, choose the calmer one.",
+    "labeler": "browser",
+    "labels": 60,
+    "steps": 100_000,
+}
+
+Steps = Annotated[int | None, typer.Option(metavar="N", help="The step budget. By default, 100000.")]
+Demos = Annotated[str | None, typer.Option(metavar="FILE", help="Demonstrations: a file, a folder or a URL.")]
+Host = Annotated[str | None, typer.Option(metavar="H", help="Share the page on this address, such as 0.0.0.0.")]
+Port = Annotated[
+    int | None, typer.Option(metavar="P", min=0, max=65535, help="By default, the first free one from 8501.")
+]
+AllowHost = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="A further name that the page answers to, such as a proxy's.")
+]
+NoOpen = Annotated[bool, typer.Option("--no-open", help="Do not open a browser.")]
+
+
+def demo(port: Port = None, no_open: NoOpen = False) -> None:
+    """Teach a pendulum to stand, in runs/demo."""
+    fresh = not (DEMO_RUN / "run.db").exists()
+    _train(DEMO_RUN, DEMO if fresh else {"labeler": "browser"}, page=(None, port, not no_open))
+
+
+def train(
+    run: RunPath,
+    env: Env = None,
+    task: Annotated[str | None, typer.Option(metavar="TEXT", help="The instructions that labelers see.")] = None,
+    labeler: Annotated[
+        str | None, typer.Option(metavar="browser|synthetic|none", help="Who answers. By default, browser.")
+    ] = None,
+    labels: Annotated[int | None, typer.Option(metavar="N", help="The label budget. By default, 100.")] = None,
+    steps: Steps = None,
+    seed: Seed = None,
+    config: ConfigFile = None,
+    sets: Sets = None,
+    demos: Demos = None,
+    expert: Annotated[str | None, typer.Option(metavar="SOURCE", help="A trained policy to start from.")] = None,
+    trust: Trust = False,
+    host: Host = None,
+    port: Port = None,
+    allow_host: AllowHost = None,
+    no_open: NoOpen = False,
+) -> None:
+    """Start a run, or resume it."""
+    budgets = {"labels": labels, "steps": steps}
+    settings = settings_from(
+        config, sets, env=env, task=task, labeler=labeler, seed=seed, demos=demos, expert=expert, **budgets
+    )
+    _train(run, settings, page=(host, port, not no_open, tuple(allow_host or ())), trust=trust)
+
+
+def label(
+    run: RunPath,
+    host: Host = None,
+    port: Port = None,
+    allow_host: AllowHost = None,
+    no_open: NoOpen = False,
+    new_tokens: Annotated[
+        bool, typer.Option("--new-tokens", help="Make new links. The old ones stop working.")
+    ] = False,
+) -> None:
+    """Serve a run's page, without a trainer."""
+    from rlhp.api.runs import serve_page
+    from rlhp.app.launch import PageOptions
+
+    options = PageOptions(host, port, not no_open, tuple(allow_host or ()))
+    with stop_on_signals() as stop, Terminal() as terminal:
+        serve_page(run, options, new_tokens=new_tokens, show_links=terminal.show_links, stop=stop)
+    raise typer.Exit(INTERRUPTED)
+
+
+def expert(
+    run: RunPath, env: Env = None, steps: Steps = None, seed: Seed = None, config: ConfigFile = None, sets: Sets = None
+) -> None:
+    """Train PPO on the environment's own reward."""
+    _train(run, settings_from(config, sets, env=env, steps=steps, seed=seed, algorithm="expert"))
+
+
+def imitate(
+    run: RunPath,
+    env: Env = None,
+    demos: Demos = None,
+    algorithm: Annotated[str | None, typer.Option(metavar="bc|gail", help="How to imitate.")] = None,
+    steps: Steps = None,
+    seed: Seed = None,
+    config: ConfigFile = None,
+    sets: Sets = None,
+    trust: Trust = False,
+) -> None:
+    """Train an agent from demonstrations alone."""
+    from rlhp.api.training import for_imitation
+
+    settings = settings_from(config, sets, env=env, demos=demos, algorithm=algorithm, steps=steps, seed=seed)
+    _train(run, for_imitation(run, settings), trust=trust)
+
+
+def _train(run: Path, settings: Mapping[str, Any], *, page: tuple[Any, ...] = (), trust: bool = False) -> None:
+    terminal = Terminal()
+    with contextlib.suppress(KeyboardInterrupt), stop_on_signals() as stop, terminal:
+        from rlhp.api.training import Console, run_trainer
+        from rlhp.app.launch import PageOptions
+
+        attended = sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
+        console = Console(PageOptions(*page), terminal.show_links, terminal.show_progress, stop, stay=attended)
+        run_trainer(run, settings, console, trust=trust)
+    if terminal.last is None or terminal.last.state != "finished":
+        typer.echo(f"\nStopped. Every label is saved. To resume, run:\n  {command_again()}", err=True)
+        raise typer.Exit(INTERRUPTED)

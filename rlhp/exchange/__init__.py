@@ -1,0 +1,1 @@
+"""Other people's files in, and ours out."""

@@ -1,0 +1,54 @@
+"""An export's README: what this is, and how it was made."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from rlhp.config import Config, env_name
+from rlhp.exchange import exports
+from rlhp.storage.status import Status
+
+CONTENTS = {
+    exports.POLICY: "The agent, with its normalisation: `rlhp.load_policy(this_folder)`",
+    exports.PLAIN_POLICY: "The same agent for `stable_baselines3.PPO.load`, without rlhp. It takes raw observations",
+    exports.REWARD: "The learned reward, with its normalisation: `rlhp.load_reward(this_folder)`",
+    exports.LABELS: "Each label, with who gave it and when",
+    exports.CLIPS: "The labelled clips' arrays",
+    "episodes.npz": "Imported episodes or demonstrations",
+    exports.METRICS: "Steps, labels and returns for each round",
+    "reel.mp4": "The first agent beside the latest",
+}
+
+
+def _literal(text: str, language: str = "text") -> str:
+    """A fenced block that nothing in the text can close."""
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.strip()}\n{fence}"
+
+
+def write_card(
+    into: Path, config: Config, status: Status, *, labelers: Mapping[str, int], versions: Mapping[str, str]
+) -> None:
+    facts = {
+        "Environment": env_name(config) or "none",
+        "Task": config.task or "not stated",
+        "Learned by": config.algorithm,
+        "Seed": config.seed,
+        "Steps": f"{status['steps']:,} in {status['rounds']:,} rounds",
+        "Labels": f"{status['labels']:,}, and {status['skips']:,} skips",
+        "Labelers": ", ".join(f"{name} ({count:,})" for name, count in labelers.items()) or "none",
+        "Versions": ", ".join(f"{name} {version}" for name, version in versions.items()),
+    }
+    if status["accuracy"] is not None:
+        facts["Accuracy"] = f"{status['accuracy']:.0%} of new labels predicted before training on them"
+    parts = [
+        "# Exported from rlhp",
+        "![The first agent beside the latest](reel.gif)" * (into / "reel.gif").exists(),
+        _literal("\n".join(f"{title + ':':<13}{value}" for title, value in facts.items())),
+        "Labels under the name `synthetic` came from a script, not from a person." * ("synthetic" in labelers),
+        "| File | What it is |\n|---|---|\n"
+        + "\n".join(f"| `{name}` | {what} |" for name, what in CONTENTS.items() if (into / name).exists()),
+        "## Settings",
+        _literal((into / exports.CONFIG).read_text(encoding="utf-8"), "toml"),
+    ]
+    (into / exports.CARD).write_text("\n\n".join(filter(None, parts)) + "\n", encoding="utf-8", errors="replace")

@@ -1,0 +1,106 @@
+"""An export's folder: writing the data files, and opening one. docs/formats.md describes each file."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self
+
+from sqlite_utils import Database
+
+from rlhp.config import read_settings
+from rlhp.envs import spaces
+from rlhp.errors import InputError
+from rlhp.exchange import archives
+from rlhp.exchange.episodes import write_episodes
+from rlhp.exchange.tables import write_csv
+from rlhp.storage import clips, environment, episodes, files, rounds, transfer
+from rlhp.types import Episodes
+
+FORMAT = 1
+MANIFEST, CONFIG, CARD = "rlhp.json", "config.toml", "README.md"
+POLICY, PLAIN_POLICY, REWARD = "policy.safetensors", "policy_sb3.zip", "reward.safetensors"
+LABELS, CLIPS, METRICS = "labels.csv", "clips.npz", "metrics.csv"
+LABEL_COLUMNS = "label_id query_id left_clip right_clip choice p_left labeler created_at seconds excluded"
+METRIC_COLUMNS = "round steps labels learned_return true_return"
+
+
+def is_export(path: Path) -> bool:
+    return (path / MANIFEST).is_file()
+
+
+@dataclass(frozen=True)
+class Export:
+    path: Path
+    names: list[str]
+    labels: int
+    spaces: environment.Spaces | None
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        with archives.reading(path / MANIFEST):
+            about = json.loads(archives.read_bytes(path / MANIFEST, 10**8))
+            if about["format"] > FORMAT:
+                raise InputError(f"{path} was exported by a newer rlhp. Upgrade rlhp to open it.")
+            for space in about["spaces"] or ():
+                spaces.from_json(space)
+            both = about["spaces"] and environment.Spaces(about["spaces"], about["spaces_inferred"])
+            return cls(path, [Path(name).name for name in about["files"]], int(about["labels"]), both)
+
+    @property
+    def episode_files(self) -> list[Path]:
+        return [self.path / name for name in self.names if name.startswith("episodes")]
+
+    def settings(self) -> dict[str, Any]:
+        return read_settings(self.path / CONFIG)
+
+
+@contextlib.contextmanager
+def assembling(target: Path) -> Iterator[Path]:
+    """Yield a scratch folder, whose files then take the place of an earlier export's. Others there are kept."""
+    earlier = Export.open(target).names if is_export(target) else []
+    if (
+        not earlier
+        and target.exists()
+        and (target.is_file() or any(not one.name.startswith(".") for one in target.iterdir()))
+    ):
+        raise InputError(f"{target} is neither empty nor an earlier export. Give a new folder's name.")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with files.scratch_folder(target if target.exists() else target.parent) as scratch:
+        yield Path(scratch)
+        target.mkdir(exist_ok=True)
+        made = {path.name for path in Path(scratch).iterdir()}
+        for name in [MANIFEST, *made - {MANIFEST}]:  # with that first, an interrupted export can be run again
+            Path(scratch, name).replace(target / name)
+        for name in set(earlier) - made:
+            (target / name).unlink(missing_ok=True)
+
+
+def write_data(db: Database, into: Path) -> int:
+    """Write the labels, their clips, imported episodes and the metrics. Returns the number of labels."""
+    given, stored = transfer.label_rows(db), environment.stored_spaces(db)
+    for row in given:
+        row["created_at"] = datetime.fromtimestamp(row["created_at"], UTC).isoformat()
+    write_csv(into / LABELS, LABEL_COLUMNS.split(), given)
+    if ids := sorted({row[side] for row in given for side in ("left_clip", "right_clip")}):
+        shown = [clips.load_whole(db, one) for one in ids]
+        declared = stored.json if stored and not stored.inferred else None
+        write_episodes(into / CLIPS, Episodes(shown, declared, {"file": CLIPS}, ids))
+    for number, found in enumerate(episodes.collections(db), 1):
+        write_episodes(into / ("episodes.npz" if number == 1 else f"episodes-{number}.npz"), found)
+    write_csv(into / METRICS, METRIC_COLUMNS.split(), [one.metrics for one in rounds.all_rounds(db)])
+    return len(given)
+
+
+def write_manifest(into: Path, *, labels: int, both: environment.Spaces | None, versions: dict[str, str]) -> None:
+    about = {
+        "format": FORMAT,
+        "files": sorted(path.name for path in into.iterdir()),
+        "labels": labels,
+        "spaces": both and both.json,
+        "spaces_inferred": bool(both and both.inferred),
+        "versions": versions,
+    }
+    (into / MANIFEST).write_text(json.dumps(about, indent=1))

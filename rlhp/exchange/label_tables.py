@@ -1,0 +1,122 @@
+"""A table of labels that points into a file of episodes."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from rlhp.errors import InputError
+from rlhp.exchange import archives, tables
+from rlhp.exchange.tables import Row
+from rlhp.storage.transfer import Given
+from rlhp.types import CHOICES, Choice, Clip, Episodes, size_of, window
+
+Side: TypeAlias = Literal["left", "right"]
+WINDOWS = ("left_episode", "left_start", "right_episode", "right_start", "steps")
+WHOLE = ("left_clip", "right_clip")  # an export's columns: each names a whole entry of its clips.npz
+COLUMNS = (*WINDOWS, "choice", *WHOLE, "p_left", "labeler", "created_at", "seconds", "excluded")
+BY_P_LEFT: dict[float, Choice] = {1: "left", 0: "right", 0.5: "tie"}
+MOST_ROWS = 250_000
+NOBODY = "imported"
+
+
+def read_labels(path: Path, episodes: Episodes, *, one_means: Side | None) -> Iterator[Given]:
+    by_number, size, count = dict(zip(episodes.numbers, episodes.clips, strict=True)), 0, 0
+    for count, (line, row) in enumerate(tables.read_rows(path, COLUMNS), 1):
+        try:
+            given = _label(row, by_number, one_means)
+        except ValueError as error:
+            raise InputError(f"{path}, line {line}: {error}.") from None
+        if count > MOST_ROWS:
+            raise InputError(f"{path} has more rows than the limit of {MOST_ROWS:,}. Split it into parts.")
+        archives.require_size(f"With its clips, {path}", size := size + size_of(given.left) + size_of(given.right))
+        yield given
+    if not count:
+        raise InputError(f"{path} has a header but no labels.")
+
+
+def _label(row: Row, episodes: Mapping[int, Clip], one_means: Side | None) -> Given:
+    if "left_clip" in row and "left_episode" not in row:
+        left, right = (_episode(row, column, episodes) for column in WHOLE)
+    else:
+        left, right = (_window(row, side, episodes) for side in ("left", "right"))
+    name = " ".join(tables.as_text(row.get("labeler", "")).split()) or NOBODY
+    excluded = row.get("excluded", "").lower() in ("1", "1.0", "true", "yes")
+    return Given(left, right, name, _choice(row, one_means), _time(row), _number(row.get("seconds", "")), excluded)
+
+
+def _episode(row: Row, column: str, episodes: Mapping[int, Clip]) -> Clip:
+    if (number := _whole(row, column)) not in episodes:
+        raise ValueError(f"{column} is {number}, but the episodes are numbered {min(episodes)} to {max(episodes)}")
+    return episodes[number]
+
+
+def _window(row: Row, side: str, episodes: Mapping[int, Clip]) -> Clip:
+    episode, start, steps = (
+        _episode(row, f"{side}_episode", episodes),
+        _whole(row, f"{side}_start"),
+        _whole(row, "steps"),
+    )
+    if not steps:
+        raise ValueError("steps is 0, but a clip needs at least 1")
+    if start + steps > len(episode):
+        raise ValueError(
+            f"the {side} clip runs from step {start} to {start + steps}, past the end of episode "
+            f"{row[f'{side}_episode']}, which has {len(episode)} steps. Steps count from 0"
+        )
+    return window(episode, start, start + steps)
+
+
+def _number(text: str) -> float | None:
+    try:
+        number = float(text.replace(",", "."))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
+
+
+def _whole(row: Row, column: str) -> int:
+    if column not in row:
+        raise ValueError(f"there is no column {column}. A table needs {', '.join(WINDOWS)} and choice")
+    text = re.sub(r"(?<=\d)[\s'\u2019](?=\d{3}\b)", "", row[column])
+    if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
+        raise ValueError(f"{column} is {text!r}, whose mark may be for thousands or for decimals. Write it without")
+    number = _number(text)
+    if number is None or number < 0 or not number.is_integer():
+        raise ValueError(f"{column} is {row[column][:40]!r}, but must be a whole number, 0 or more")
+    return int(number)
+
+
+def _choice(row: Row, one_means: Side | None) -> Choice:
+    if "choice" not in row and "p_left" not in row:
+        raise ValueError("there is no column choice or p_left. Add a choice of left, right, tie or skip")
+    said, chance = row.get("choice", "").lower(), row.get("p_left", "")
+    found = [choice for choice in CHOICES if choice == said]
+    if chance:
+        if (number := _number(chance)) not in BY_P_LEFT:
+            raise ValueError(f"p_left is {chance[:40]!r}, but must be 1, 0 or 0.5")
+        found.append(BY_P_LEFT[number or 0])
+    if (number := _number(said)) in BY_P_LEFT and number is not None:
+        if one_means or number == 0.5:
+            found.append(BY_P_LEFT[number if one_means == "left" else 1 - number])
+        elif not found:
+            raise ValueError(
+                f"choice is {said}, and tools disagree on which clip that means. "
+                "Add --one-means left or --one-means right, or give a p_left column"
+            )
+    elif said not in CHOICES and (said or not found):
+        raise ValueError(f"choice is {said[:40]!r}, but must be left, right, tie or skip")
+    if len(set(found)) > 1:
+        raise ValueError(f"choice is {said!r}, but p_left is {chance}. Make them agree")
+    return found[0]
+
+
+def _time(row: Row) -> float | None:
+    """ISO 8601 only: in other forms, day and month cannot be told apart. The import's own time then stands."""
+    try:
+        when = datetime.fromisoformat(row.get("created_at", ""))
+    except ValueError:
+        return None
+    return when.replace(tzinfo=when.tzinfo or UTC).timestamp()

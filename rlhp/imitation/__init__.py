@@ -1,0 +1,1 @@
+"""Experts, demonstrations, BC and GAIL."""

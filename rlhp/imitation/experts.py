@@ -1,0 +1,174 @@
+"""Someone else's policy, behind everything that it was trained behind, so that it takes raw observations."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces as gym_spaces
+from stable_baselines3.common.policies import BasePolicy
+
+from rlhp.envs import spaces
+from rlhp.envs.recipe import DEFAULT_EPISODE_STEPS, usual_time_limit
+from rlhp.envs.recording import batch_of_one
+from rlhp.envs.survey import Survey
+from rlhp.errors import InputError
+from rlhp.exchange import archives, pickles
+from rlhp.imitation import zoo
+from rlhp.imitation.sb3_zips import Zip
+from rlhp.learning.policy import as_sb3_sees
+from rlhp.types import Observations, each
+
+Normalise = Callable[[Observations], Observations]
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What `predict` carries from one step to the next, for each environment."""
+
+    steps: np.ndarray
+    frames: Observations
+
+
+class Expert:
+    """In SB3's order: the time feature, then the frozen normaliser, then the frame stack."""
+
+    def __init__(
+        self, policy: BasePolicy, *, time_limit: float | None, normalise: Normalise | None, frames: int
+    ) -> None:
+        self._policy, self._time_limit, self._normalise, self._frames = policy, time_limit, normalise, frames
+        self.observation_space = _raw_space(policy.observation_space, timed=time_limit is not None, frames=frames)
+        self.action_space = policy.action_space
+        self._calls_without_state = 0
+
+    def predict(
+        self,
+        observation: Observations,
+        state: Memory | None = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = False,
+    ) -> tuple[np.ndarray, Memory | None]:
+        """As in Stable-Baselines3. Pass the returned state back in, and None at an episode's start."""
+        key, part = next(iter(spaces.parts(self.observation_space).items()))
+        single = np.ndim(observation if key is None else observation[key]) == len(part.shape or ())
+        batch = batch_of_one(observation) if single else each(np.asarray, observation)
+        count = len(batch if key is None else batch[key])
+        starting = np.broadcast_to(state is None or (False if episode_start is None else episode_start), count).astype(
+            bool
+        )
+        steps = np.where(starting, 0, state.steps if state else 0)
+        if self._time_limit is not None:
+            batch = _with_time(batch, 1 - steps / self._time_limit)
+        if self._normalise:
+            batch = self._normalise(batch)
+        if self._frames > 1:
+            batch = _stacked(state.frames if state else None, batch, starting, self._frames)
+        actions = self._policy.predict(batch, deterministic=deterministic)[0]
+        remembers = self._time_limit is not None or self._frames > 1
+        self._calls_without_state = self._calls_without_state + 1 if state is None and remembers else 0
+        if self._calls_without_state == 10:
+            log.warning("This expert remembers its episode. Call it as: action, state = policy.predict(obs, state)")
+        return actions[0] if single else actions, Memory(steps + 1, batch) if remembers else None
+
+
+def _with_time(batch: Observations, left: np.ndarray) -> Observations:
+    if isinstance(batch, dict):
+        return batch | {"observation": _with_time(batch["observation"], left)}
+    return np.concatenate([batch, left[:, None].astype(np.float32)], axis=1)
+
+
+def _stacked(before: Observations, batch: Observations, starting: np.ndarray, frames: int) -> Observations:
+    """Oldest first along the last axis, with zeros before an episode's start, as VecFrameStack does."""
+    if isinstance(batch, dict):
+        return {key: _stacked(before and before[key], batch[key], starting, frames) for key in batch}
+    width = batch.shape[-1]
+    older = np.zeros((*batch.shape[:-1], width * (frames - 1)), batch.dtype)
+    if before is not None:
+        older[~starting] = before[~starting][..., width:]
+    return np.concatenate([older, batch], axis=-1)
+
+
+def _raw_space(space: spaces.Space, *, timed: bool, frames: int) -> spaces.Space:
+    if isinstance(space, gym_spaces.Dict):
+        return gym_spaces.Dict(
+            {key: _raw_space(part, timed=timed and key == "observation", frames=frames) for key, part in space.items()}
+        )
+    if not isinstance(space, gym_spaces.Box) or (frames == 1 and not timed):
+        return space
+    if spaces.is_image(space):  # stored with its channels first
+        return gym_spaces.Box(0, 255, (*space.shape[1:], space.shape[0] // frames), np.uint8)
+    return gym_spaces.Box(-np.inf, np.inf, (*space.shape[:-1], max(space.shape[-1] // frames - timed, 0)))
+
+
+def load_expert(files: zoo.ExpertFiles, *, trust: bool, env: tuple[str, Survey] | None = None) -> Expert:
+    """With `env`, it is checked against that environment, and counts time by its limit."""
+    saved = Zip.read(files.model, trust=trust)
+    policy, time_limit = saved.policy(), None
+    if (timing := files.time_feature) is not None:
+        own = env[1].episode_steps if env else usual_time_limit(files.env or "")
+        time_limit = np.inf if timing.get("test_mode") else own or timing.get("max_steps", DEFAULT_EPISODE_STEPS)
+    alone = len(list(files.model.parent.glob("*.zip"))) == 1
+    needed = saved.had_normaliser if files.normalises is None else files.normalises
+    normalise = None
+    if files.normaliser and (needed or (files.normalises is None and alone)):
+        normalise = _read_normaliser(files, policy.observation_space, trust)
+    expert = Expert(policy, time_limit=time_limit, normalise=normalise, frames=files.frames)
+    if env:
+        _require_fit(expert, files, *env)
+    if needed and not files.normaliser:
+        says = "Its config.yml says" if files.normalises else "The zip shows"
+        raise InputError(
+            f"{files.model} lacks its normaliser, and would play badly. {says} that it was trained under "
+            "VecNormalize: put its vecnormalize.pkl or vec_normalize.pkl beside it. If only rewards were "
+            "normalised, say `normalize: false` in a config.yml there."
+        )
+    return expert
+
+
+def _read_normaliser(files: zoo.ExpertFiles, space: spaces.Space, trust: bool) -> Normalise | None:
+    path = files.normaliser
+    assert path is not None
+    with archives.reading(path):
+        stored = vars(pickles.load(archives.read_bytes(path), path, trust=trust))
+        if not stored["norm_obs"]:
+            return None
+        clip, epsilon = (float(pickles.as_array(stored[key])) for key in ("clip_obs", "epsilon"))
+        statistics = stored["obs_rms"] if isinstance(stored["obs_rms"], dict) else {None: stored["obs_rms"]}
+        scales = {
+            key: (pickles.as_array(one.mean), np.sqrt(pickles.as_array(one.var) + epsilon))
+            for key, one in statistics.items()
+        }
+        for key, (mean, _) in scales.items():
+            if mean.size * files.frames != gym_spaces.flatdim(spaces.parts(space)[key]):
+                raise InputError(f"{path} is for {mean.size} features, so it is not {files.model.name}'s normaliser.")
+
+    def scaled(key: str | None, values: np.ndarray) -> np.ndarray:
+        return (
+            np.clip((values - scales[key][0]) / scales[key][1], -clip, clip).astype(np.float32)
+            if key in scales
+            else values
+        )
+
+    return lambda batch: (
+        {key: scaled(key, batch[key]) for key in batch} if isinstance(batch, dict) else scaled(None, batch)
+    )
+
+
+def _require_fit(expert: Expert, files: zoo.ExpertFiles, name: str, found: Survey) -> None:
+    ours: Any = expert.observation_space
+    theirs = found.observation_space
+    one_more = len(theirs.shape or ()) == 1 and ours.shape == ((theirs.shape or (0,))[0] + 1,)
+    if one_more and isinstance(ours, gym_spaces.Box) and (ours.low[-1], ours.high[-1]) == (0, 1):
+        raise InputError(
+            f"{files.model.name} takes {ours.shape[0]} observation features but {name} has {ours.shape[0] - 1}. "
+            "The last looks like a time feature: give the expert's whole folder, with the config.yml that says "
+            "`env_wrapper: sb3_contrib.common.wrappers.TimeFeatureWrapper`."
+        )
+    spaces.require_same(
+        (as_sb3_sees(ours), expert.action_space),
+        (as_sb3_sees(theirs), found.action_space),
+        owner="The expert",
+        name=name,
+    )

@@ -1,0 +1,83 @@
+"""GAIL: the reward is a discriminator's log-odds that a step is the demonstrator's, not the agent's.
+
+The discriminator is the same network as a preference reward, so it is saved, exported and loaded alike.
+"""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlhp.config import Config
+from rlhp.envs.survey import Survey
+from rlhp.learning.agent import Agent
+from rlhp.learning.fit import Posterior, set_scale, standardise
+from rlhp.learning.reward import RewardNet
+from rlhp.learning.sources import Source
+from rlhp.types import Clip, Observations
+
+ROWS = 1024  # of each side, in one fit
+MEMORY = 8  # rollouts. Against the newest alone, the agent and the discriminator chase each other in circles
+PRIOR_SCALE = 1.0
+RARE = 0.02  # added to each share of time, so that one which was never seen is not taken as impossible
+
+
+class Discriminator(Source):
+    net: RewardNet
+
+    def __init__(self, agent: Agent, config: Config, found: Survey, demonstrations: Sequence[Clip]) -> None:
+        self._agent, self._limit = agent, found.episode_steps
+        self.net = RewardNet(found.spaces, config.reward, seed=config.seed)
+        self.reward = self._pay
+        self._shown = torch.cat([self.net.clip_inputs(clip) for clip in demonstrations])
+        self._shown_ended = _share_ended([(len(clip), clip.terminated) for clip in demonstrations], self._limit)
+        self._tried: deque[Tensor] = deque(maxlen=MEMORY)
+        self._fresh: list[Tensor] = []
+        self._random = torch.Generator().manual_seed(config.seed + agent.steps)
+
+    def before_round(self) -> None:
+        if not self._tried:
+            self._fresh += map(self.net.clip_inputs, self._agent.clips(32))
+            self.after_rollout()
+
+    def _pay(self, observations: Observations, actions: np.ndarray, next_observations: Observations) -> np.ndarray:
+        self._fresh.append(self.net.step_inputs(observations, actions, next_observations))
+        return self._frozen(observations, actions, next_observations)
+
+    def _sample(self, steps: Tensor) -> Tensor:
+        return steps[torch.randint(len(steps), (ROWS,), generator=self._random)]
+
+    def after_rollout(self) -> None:
+        self._tried.append(torch.cat(self._fresh))
+        self._fresh.clear()
+        net, shown, tried = self.net, self._sample(self._shown), self._sample(torch.cat(list(self._tried)))
+        standardise(net, [shown, tried])
+        design = net.step_features(torch.cat([shown, tried])).double()
+        posterior = Posterior(design, (torch.arange(2 * ROWS) < ROWS).double(), mistake_rate=0)
+        for _ in range(2):
+            posterior.solve(PRIOR_SCALE**2 * net.prior.double())
+        net.head.copy_(posterior.weights)
+        net.head[:, 0] += self._worth_of_going_on() - net.logits(net.step_features(tried)).mean()
+        set_scale(net, [tried])
+        self._frozen = net.frozen()
+
+    def _worth_of_going_on(self) -> float:
+        """The mean reward of the agent's own steps, which decides whether it wants an episode to end.
+
+        An ended episode counts as resting in one more state until the time limit (Kostrikov et al. 2019), and
+        that state pays 0. So going on pays only while the agent ends sooner than the demonstrations do, costs
+        only while it ends later, and is worth nothing when they match.
+        """
+        ended = _share_ended(self._agent.recent_endings(), self._limit)
+        return _log_odds(ended) - _log_odds(self._shown_ended)
+
+
+def _share_ended(endings: Sequence[tuple[int, bool]], limit: int) -> float:
+    return sum(max(1 - length / limit, 0) for length, terminated in endings if terminated) / max(len(endings), 1)
+
+
+def _log_odds(share: float) -> float:
+    return math.log((share + RARE) / (1 - share + RARE))

@@ -1,0 +1,211 @@
+"""A policy from a Stable-Baselines3 zip, rebuilt from its JSON and its weights. Nothing in the file is run."""
+
+import base64
+import inspect
+import io
+import json
+import pickle
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common import torch_layers
+from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
+from stable_baselines3.common.utils import ConstantSchedule
+from stable_baselines3.dqn.policies import DQNPolicy
+from stable_baselines3.sac.policies import SACPolicy
+from stable_baselines3.td3.policies import TD3Policy
+from torch import Tensor, nn
+
+from rlhp.envs.spaces import Space
+from rlhp.errors import InputError
+from rlhp.exchange import archives, pickles
+from rlhp.exchange.pickles import NeedsTrust, as_array, full_name
+from rlhp.learning.policy import Policy
+from rlhp.learning.senses import Senses
+
+Weights = dict[str, Tensor]
+KNOWN_POLICIES = re.compile(
+    r"stable_baselines3\.\w+\.policies|sb3_contrib\.tqc\.policies|imitation\.policies\.base|rlhp\.learning\.policy"
+)
+# Each family: its class, the weights that choose an action, and the hidden layers among those.
+FAMILIES: dict[str, tuple[type[BasePolicy], str, str]] = {
+    "action_net.": (ActorCriticPolicy, "(?!value_net|vf_|mlp_extractor.value_net)", "mlp_extractor.policy_net"),
+    "actor.log_std": (SACPolicy, r"actor\.", "actor.latent_pi"),
+    "actor.mu.": (TD3Policy, r"actor\.", "actor.mu"),
+    "q_net.": (DQNPolicy, r"q_net\.", "q_net.q_net"),
+}
+SHAPING = (
+    *("activation_fn", "features_extractor_class", "features_extractor_kwargs", "share_features_extractor"),
+    *("normalize_images", "squash_output", "use_expln", "full_std", "clip_mean"),
+)
+
+
+class NormalisedInside(torch_layers.FlattenExtractor):
+    """What imitation's NormalizeFeaturesExtractor computes."""
+
+    def __init__(self, observation_space: Space, **_: Any) -> None:
+        super().__init__(observation_space)
+        self.normalize: Any = nn.Module()
+        self.normalize.register_buffer("running_mean", torch.zeros(self.features_dim))
+        self.normalize.register_buffer("running_var", torch.ones(self.features_dim))
+
+    def forward(self, observations: Tensor) -> Tensor:
+        return (super().forward(observations) - self.normalize.running_mean) / (
+            self.normalize.running_var + 1e-5
+        ).sqrt()
+
+
+@dataclass(frozen=True)
+class Zip:
+    path: Path
+    data: dict[str, Any]
+    weights: Weights
+    trust: bool
+
+    @classmethod
+    def read(cls, path: Path, *, trust: bool) -> Self:
+        if not archives.first_bytes(path).startswith(b"PK"):
+            raise InputError(f"{path} is not a run, an export or a Stable-Baselines3 zip.")
+        with archives.reading(path), archives.open_zip(path, path) as archive:
+            if not {"data", "policy.pth"} <= set(archive.namelist()):
+                raise InputError(f"{path} is not a Stable-Baselines3 model: it holds no data and policy.pth.")
+            packed = archives.read_member(archive, "policy.pth")
+            if packed.startswith(b"PK"):
+                archives.open_zip(io.BytesIO(packed), path).close()
+            try:
+                weights = torch.load(io.BytesIO(packed), map_location="cpu", weights_only=True)
+            except pickle.UnpicklingError:
+                if not trust:
+                    raise NeedsTrust(path, "objects in its weights") from None
+                weights = torch.load(io.BytesIO(packed), map_location="cpu", weights_only=False)
+            archives.require_size(path, sum(tensor.nbytes for tensor in weights.values()))
+            return cls(path, dict(json.loads(archives.read_member(archive, "data"))), weights, trust)
+
+    @property
+    def had_normaliser(self) -> bool:
+        """SB3 keeps an unnormalised observation only when it trains under VecNormalize."""
+        return self.data.get("_last_original_obs") is not None
+
+    def _value(self, key: str, *, really: bool = False) -> Any:
+        value = self.data[key]
+        if not (isinstance(value, dict) and ":serialized:" in value):
+            return value
+        pickled = base64.b64decode(value[":serialized:"])
+        return (
+            pickle.loads(pickled) if really else pickles.load(pickled, self.path, trust=self.trust and "space" in key)
+        )
+
+    def policy(self) -> BasePolicy:
+        with archives.reading(self.path), torch.random.fork_rng(devices=[]):
+            both = _space(self._value("observation_space")), _space(self._value("action_space"))
+            try:
+                return self._rebuilt(both)
+            except NeedsTrust:
+                if not self.trust:
+                    raise
+            try:
+                kind, kwargs = self._value("policy_class", really=True), self._value("policy_kwargs", really=True)
+            except ImportError as error:
+                raise InputError(f"{self.path} needs the package {error.name}. Install it first.") from None
+            kwargs = {key: value for key, value in kwargs.items() if key not in ("device", "sde_net_arch")}
+            if self.data.get("use_sde"):
+                kwargs["use_sde"] = True
+            policy = kind(*both, ConstantSchedule(0), **kwargs)
+            policy.load_state_dict(self.weights)
+            return policy
+
+    def _rebuilt(self, both: tuple[Space, Space]) -> BasePolicy:
+        """Layer sizes come from the weights, since old files describe them in forms that SB3 has dropped."""
+        module = self.data["policy_class"].get("__module__", "")
+        family = next(
+            (FAMILIES[start] for start in FAMILIES if any(key.startswith(start) for key in self.weights)), None
+        )
+        if not KNOWN_POLICIES.fullmatch(module) or family is None:
+            raise NeedsTrust(self.path, f"a policy class from {module}")
+        kind, acting, trunk = family
+        weights = _unshared(self.weights)
+        sizes = [len(weights[key]) for key in _layers(weights, trunk)][: -1 if kind in (TD3Policy, DQNPolicy) else None]
+        stored = self._value("policy_kwargs") or {}
+        kwargs = {key: self._known(stored[key]) for key in SHAPING if stored.get(key) is not None}
+        kwargs.setdefault("features_extractor_class", _usual_extractor(both[0], weights))
+        kwargs["use_sde"] = bool(self.data.get("use_sde"))
+        kwargs["net_arch"] = sizes if kind is DQNPolicy else {"pi": sizes, "vf": [1], "qf": [1]}
+        if "actor.mu.weight" in weights:
+            kwargs["clip_mean"] = 0.0
+        accepted = inspect.signature(kind).parameters
+        kind = Policy if module.startswith("rlhp.") else kind
+        policy = kind(*both, ConstantSchedule(0), **{key: kwargs[key] for key in kwargs if key in accepted})
+
+        for key in list(weights):  # older files name the one shared extractor once
+            if key.startswith("features_extractor."):
+                weights.setdefault(f"pi_{key}", weights[key])
+        used = {
+            key: value
+            for key, value in weights.items()
+            if re.match(acting, key) and not key.endswith("normalize.count")
+        }
+        odd = set(used) ^ {key for key in policy.state_dict() if re.match(acting, key)}
+        if odd:
+            raise NeedsTrust(self.path, f"a network with other parts than SB3's own ({min(odd)})")
+        policy.load_state_dict(used, strict=False)
+        return policy
+
+    def _known(self, value: Any) -> Any:
+        """Our own class in place of each record that names one."""
+        if isinstance(value, dict):
+            return {key: self._known(one) for key, one in value.items() if key != "normalize_class"}
+        if not isinstance(value, type):
+            return value
+        known = {"NormalizeFeaturesExtractor": NormalisedInside, "Senses": Senses} | vars(torch_layers)
+        found = (vars(nn.modules.activation) if value.__module__.startswith("torch.") else known).get(value.__name__)
+        if not (isinstance(found, type) and issubclass(found, nn.Module)):
+            raise NeedsTrust(self.path, full_name(value))
+        return found
+
+
+def _layers(weights: Weights, trunk: str) -> list[str]:
+    found = (re.fullmatch(rf"{trunk}\.(\d+)\.weight", key) for key in weights)
+    return [match[0] for match in sorted(filter(None, found), key=lambda match: int(match[1]))]
+
+
+def _unshared(weights: Weights) -> Weights:
+    """Before SB3 1.8 the actor and the critic could share layers. Those become the actor's first."""
+    shared = 2 * len(_layers(weights, "mlp_extractor.shared_net"))
+
+    def renamed(match: re.Match[str]) -> str:
+        return f"mlp_extractor.policy_net.{int(match[2]) + shared * (match[1] == 'policy')}"
+
+    return {
+        re.sub(r"^mlp_extractor\.(shared|policy)_net\.(\d+)", renamed, key): value for key, value in weights.items()
+    }
+
+
+def _usual_extractor(space: Space, weights: Mapping[str, Tensor]) -> type:
+    if isinstance(space, spaces.Dict):
+        return torch_layers.CombinedExtractor
+    return torch_layers.NatureCNN if any(".cnn." in key for key in weights) else torch_layers.FlattenExtractor
+
+
+def _space(stored: Any) -> Space:
+    """Gymnasium's space for a pickled one of any age."""
+    if isinstance(stored, spaces.Space):
+        return stored
+    match type(stored).__name__:
+        case "Box":
+            low, high = as_array(stored.low), as_array(stored.high)
+            return spaces.Box(low.copy(), high.copy(), dtype=pickles.as_dtype(stored.dtype).type)
+        case "Discrete":
+            return spaces.Discrete(int(as_array(stored.n)))
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(np.array(as_array(stored.nvec)))
+        case "MultiBinary":
+            return spaces.MultiBinary(as_array(stored.n).tolist())
+        case "Dict":
+            return spaces.Dict([(key, _space(part)) for key, part in stored.spaces.items()])
+    raise InputError(f"The model has a {type(stored).__name__} space, which rlhp does not take.")

@@ -1,0 +1,43 @@
+"""The agent as a zip that Stable-Baselines3 loads without rlhp."""
+
+import contextlib
+import copy
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import gymnasium as gym
+import torch
+from stable_baselines3 import PPO
+
+from rlhp.learning import senses
+from rlhp.learning.checkpoints import Checkpoint
+from rlhp.learning.policy import policy_kwargs
+
+
+@torch.no_grad()
+def write_plain_policy(saved: Checkpoint, path: Path) -> None:
+    """The normalisation and the action scaling are folded into the layers beside them.
+
+    SB3's own CNN needs images of 36 pixels or more, so a policy for images takes its class along, by value.
+    """
+    ours, shell = copy.deepcopy(saved.policy()), gym.Env[Any, Any]()
+    shell.observation_space, shell.action_space = saved.spaces
+    kwargs = policy_kwargs(shell.observation_space, saved.about["net_arch"])
+    del kwargs["optimizer_kwargs"]
+    if isinstance(shell.action_space, gym.spaces.Box):
+        ours.action_net.weight.mul_(ours.half_range[:, None])
+        ours.action_net.bias.mul_(ours.half_range).add_(ours.middle)
+    if not len(ours.features_extractor.eyes):
+        del kwargs["features_extractor_class"], kwargs["features_extractor_kwargs"]
+        for layer in ours.first_layers():
+            layer.weight.mul_(ours.features_extractor.inverse_std)
+            layer.bias.sub_(layer.weight.double() @ ours.features_extractor.mean.double())
+    kind = "MultiInputPolicy" if isinstance(shell.observation_space, gym.spaces.Dict) else "MlpPolicy"
+    with torch.random.fork_rng(devices=[]), contextlib.ExitStack() as stack:
+        model = PPO(kind, shell, policy_kwargs=kwargs, device="cpu")
+        state = ours.state_dict()
+        model.policy.load_state_dict({name: state[name] for name in model.policy.state_dict()})
+        cloudpickle.register_pickle_by_value(senses)
+        stack.callback(cloudpickle.unregister_pickle_by_value, senses)
+        model.save(path)

@@ -1,0 +1,1 @@
+"""Many runs on Ray, and tables of their results."""

@@ -1,0 +1,219 @@
+"""A run's remote copy: pieces named by their checksums, and a manifest that is written last.
+
+So only new pieces are sent, and until the manifest is replaced the copy before is whole.
+"""
+
+import contextlib
+import hashlib
+import re
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, StringConstraints, ValidationError
+
+from rlhp.errors import InputError, RlhpError
+from rlhp.storage import files
+from rlhp.storage.database import connect, migrate, require_sound
+from rlhp.storage.environment import run_id
+from rlhp.storage.folder import RunFolder
+from rlhp.storage.remote import Remote, inside
+
+FORMAT = 1
+MANIFEST = "rlhp-copy.json"
+PIECE_BYTES = 2**20
+MANIFEST_BYTES = 10**8
+AT_ONCE = 8
+COPIED = re.compile(r"run\.db|config\.toml|checkpoints/\w+\.safetensors|videos/\d+\.mp4|logs/tensorboard/\w[\w.-]*")
+Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+
+
+class Manifest(BaseModel):
+    format: int = FORMAT
+    run: str
+    history: list[str]  # a mark for each label given, and each retracted
+    files: dict[str, list[Digest]]
+
+
+@dataclass(frozen=True)
+class Moved:
+    files: int  # in the run
+    pieces: int  # that had to travel
+    bytes: int
+
+
+def push(folder: RunFolder, remote: Remote) -> Moved:
+    with remote.explaining(), files.scratch_folder(folder.path) as scratch:
+        remote.require_bucket()
+        before, stored = read_manifest(remote), remote.sizes("pieces")
+        paths = _snapshot(folder, Path(scratch))
+        identity, history = _identify(paths["run.db"])
+        if before and before.run != identity:
+            raise InputError(f"{remote.url} holds a copy of another run. Give another address.")
+        if before and (ahead := set(before.history) - set(history)):
+            raise InputError(
+                f"{remote.url} has {len(ahead):,} labels or retractions that this run lacks. Pull it first; or, to "
+                "keep both, pull it to a new folder, import this run into that, and push that."
+            )
+        manifest, sent = Manifest(run=identity, history=history, files={}), []
+
+        def new_pieces() -> Iterator[tuple[str, bytes]]:
+            for name, path in paths.items():
+                with contextlib.suppress(FileNotFoundError):  # a live run drops old videos
+                    for digest, data in _pieces(path):
+                        manifest.files.setdefault(name, []).append(digest)
+                        if stored.get(digest) != len(data):
+                            stored[digest] = len(data)
+                            sent.append(len(data))
+                            yield f"pieces/{digest}", data
+
+        _in_parallel(lambda piece: remote.write(*piece), new_pieces())
+        if read_manifest(remote) != before:
+            raise RlhpError(f"Someone else pushed to {remote.url} meanwhile. Run the same command again.")
+        if manifest != before:
+            remote.write(MANIFEST, manifest.model_dump_json().encode())
+        needed = {digest for digests in manifest.files.values() for digest in digests}
+        remote.remove(
+            [f"pieces/{name}" for name in stored if name not in needed and re.fullmatch(r"[0-9a-f]{64}", name)]
+        )
+    return Moved(len(manifest.files), len(sent), sum(sent))
+
+
+def _snapshot(folder: RunFolder, scratch: Path) -> dict[str, Path]:
+    """The database at one moment, and the checkpoints of that moment, which a live trainer would soon drop."""
+    with folder.connect() as db, contextlib.closing(sqlite3.connect(scratch / "run.db")) as copy:
+        run_id(db)
+        db.conn.backup(copy)  # page for page, so that unchanged pieces stay the same
+    paths = {"run.db": scratch / "run.db"}
+    for path in sorted(folder.path.rglob("*")):
+        name = path.relative_to(folder.path).as_posix()
+        if name != "run.db" and COPIED.fullmatch(name):
+            with contextlib.suppress(FileNotFoundError):
+                if name.startswith("checkpoints/"):
+                    (scratch / path.name).write_bytes(path.read_bytes())
+                    path = scratch / path.name
+                paths[name] = path
+    return paths
+
+
+def _pieces(path: Path) -> Iterator[tuple[str, bytes]]:
+    with path.open("rb") as file:
+        while data := file.read(PIECE_BYTES):
+            yield hashlib.sha256(data).hexdigest(), data
+
+
+def _in_parallel(work: Callable[[Any], Any], items: Iterable[Any]) -> None:
+    """A few at a time, so that memory stays small."""
+    items = iter(items)
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        while batch := list(islice(items, 4 * AT_ONCE)):
+            list(pool.map(work, batch))
+
+
+def _identify(database: Path) -> tuple[str, list[str]]:
+    with connect(database) as db:
+        require_sound(db, database)
+        return run_id(db), _history(db.conn)
+
+
+def _history(connection: sqlite3.Connection) -> list[str]:
+    marks = []
+    for *label, retracted in connection.execute(
+        "SELECT id, labeler, choice, created_at, retracted_at IS NOT NULL FROM labels ORDER BY id"
+    ):
+        mark = hashlib.blake2b(repr(label).encode(), digest_size=8).hexdigest()
+        marks += [mark, f"-{mark}"][: 1 + retracted]
+    return marks
+
+
+def read_manifest(remote: Remote) -> Manifest | None:
+    if (data := remote.read(MANIFEST, MANIFEST_BYTES)) is None:
+        return None
+    try:
+        manifest = Manifest.model_validate_json(data)
+    except ValidationError:
+        raise RlhpError(f"{remote.url}/{MANIFEST} is damaged. Delete it, and push the run again.") from None
+    if manifest.format > FORMAT:
+        raise InputError(f"{remote.url} was pushed by a newer rlhp. Upgrade rlhp to use it.")
+    return manifest
+
+
+def pull(remote: Remote, folder: RunFolder, *, wanted: Callable[[str], bool] = bool) -> Moved:
+    """Nothing in the run changes until every piece has arrived and been checked."""
+    with remote.explaining():
+        remote.require_bucket()
+        if (manifest := read_manifest(remote)) is None:
+            raise InputError(f"{remote.url} holds no pushed run. Check the address.")
+    targets = {name: inside(folder.path, name, remote.url) for name in manifest.files if wanted(name)}
+    if not {"run.db", "config.toml"} <= set(targets) or not all(map(COPIED.fullmatch, targets)):
+        raise RlhpError(f"{remote.url}/{MANIFEST} does not list a run's files. Delete it, and push the run again.")
+    with folder.claimed(), files.scratch_folder(folder.path) as scratch:
+        if folder.exists:
+            with folder.connect() as db:
+                _require_nothing_lost(run_id(db), _history(db.conn), manifest.run, manifest.history, folder)
+        staged, received = {name: Path(scratch, name.replace("/", "-")) for name in targets}, []
+
+        def fetch(name: str) -> None:
+            if (
+                name != "run.db"
+                and targets[name].is_file()
+                and [one for one, _ in _pieces(targets[name])] == manifest.files[name]
+            ):
+                del staged[name]
+                return
+            with staged[name].open("wb") as file:
+                for digest in manifest.files[name]:
+                    data = remote.read(f"pieces/{digest}", PIECE_BYTES) or b""
+                    if hashlib.sha256(data).hexdigest() != digest:
+                        raise RlhpError(
+                            f"A piece of {name} fails its checksum or is missing, so nothing was changed. "
+                            f"Delete {remote.url}/pieces/{digest}, and push the run again."
+                        )
+                    received.append(file.write(data))
+
+        with remote.explaining():
+            _in_parallel(fetch, targets)
+        migrate(staged["run.db"])
+        _install(folder, staged, targets)
+    return Moved(len(targets), len(received), sum(received))
+
+
+def _require_nothing_lost(ours: str, history: list[str], theirs: str, incoming: list[str], folder: RunFolder) -> None:
+    if ours != theirs:
+        raise InputError(f"{folder.path} is another run. Pull to a new folder.")
+    if local := set(history) - set(incoming):
+        raise InputError(
+            f"{folder.path} has {len(local):,} labels or retractions that the copy lacks, so it was left as it is. "
+            f"Push it first; or, to keep both, pull to a new folder and run: rlhp import NEW_FOLDER {folder.path}"
+        )
+
+
+def _install(folder: RunFolder, staged: dict[str, Path], targets: dict[str, Path]) -> None:
+    database = staged.pop("run.db")
+    incoming = _identify(database)
+
+    def move_files() -> None:
+        # Both sides may have used one number for different clips or rounds.
+        for path in {*folder.videos.glob("[0-9]*"), *folder.checkpoints.glob("*.safetensors")} - set(targets.values()):
+            path.unlink()
+        for name, path in staged.items():
+            with files.replacing(targets[name]) as partial:
+                path.replace(partial)
+
+    if not folder.exists:
+        with files.replacing(folder.database) as partial:  # first, so that an interrupted pull can be run again
+            database.replace(partial)
+        return move_files()
+    with contextlib.closing(sqlite3.connect(folder.database, timeout=1, isolation_level=None)) as ours:
+        try:  # kept until the end, so that no label can arrive between the check and the copy
+            ours.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;")
+        except sqlite3.OperationalError:
+            raise RlhpError(f"{folder.path} is in use. Stop its page first.") from None
+        _require_nothing_lost(incoming[0], _history(ours), *incoming, folder)
+        move_files()
+        with contextlib.closing(sqlite3.connect(database)) as theirs:
+            theirs.backup(ours)

@@ -1,0 +1,69 @@
+"""Whole episodes that came from a file or an expert, and the automatic pairs made from them."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+
+from sqlite_utils import Database
+
+from rlhp.storage import clips
+from rlhp.storage.database import get_meta, insert, scalar, set_meta, transaction
+from rlhp.types import Clip, Episodes
+
+
+def digest_of(found: Episodes) -> str:
+    return hashlib.blake2b(" ".join(map(clips.digest, found.clips)).encode(), digest_size=16).hexdigest()
+
+
+def add_collection(db: Database, found: Episodes) -> tuple[int, bool]:
+    """Store a file's episodes, unless the run has them. Returns their id, and whether they are new."""
+    digest = digest_of(found)
+    with transaction(db):
+        if known := scalar(db, "SELECT id FROM collections WHERE digest = ?", [digest]):
+            return known, False
+        collection = insert(db, "collections", digest=digest, about=json.dumps(found.about))
+        for number, clip in zip(found.numbers, found.clips, strict=True):
+            stored = clips.add_clip(db, clip, round_number=None)
+            insert(db, "episodes", collection=collection, number=number, clip=stored)
+    return collection, True
+
+
+def _collection(db: Database, collection: int) -> Episodes:
+    listed = db.execute("SELECT number, clip FROM episodes WHERE collection = ? ORDER BY clip", [collection]).fetchall()
+    found = [clips.load_whole(db, clip) for _, clip in listed]
+    about = json.loads(scalar(db, "SELECT about FROM collections WHERE id = ?", [collection]))
+    return Episodes.described(found, about, [number for number, _ in listed])
+
+
+def collections(db: Database) -> Iterator[Episodes]:
+    return (_collection(db, one) for (one,) in db.execute("SELECT id FROM collections ORDER BY id").fetchall())
+
+
+def set_demonstrations(db: Database, found: Episodes) -> None:
+    """The run keeps a copy, so that it resumes without the file."""
+    with transaction(db):
+        collection, _ = add_collection(db, found)
+        if get_meta(db, "demonstrations") != collection:
+            set_meta(db, "demonstrations", collection)
+            set_automatic_pairs(db, ())
+
+
+def demonstrations(db: Database) -> Episodes | None:
+    collection = get_meta(db, "demonstrations")
+    return None if collection is None else _collection(db, collection)
+
+
+def set_automatic_pairs(db: Database, pairs: Iterable[tuple[Clip, Clip]]) -> None:
+    """Each is (better, worse). They are nobody's labels, so they may be replaced."""
+    with transaction(db):
+        before = automatic_pairs(db)
+        db.execute("DELETE FROM automatic_pairs")
+        for clip in {clip for pair in before for clip in pair}:
+            clips.delete_if_unused(db, clip)
+        for pair in pairs:
+            better, worse = (clips.add_clip(db, clip, round_number=None) for clip in pair)
+            insert(db, "automatic_pairs", better=better, worse=worse)
+
+
+def automatic_pairs(db: Database) -> list[tuple[int, int]]:
+    return db.execute("SELECT better, worse FROM automatic_pairs ORDER BY rowid").fetchall()

@@ -1,0 +1,111 @@
+"""Files and folders behind a URL, through fsspec."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from rlhp.errors import InputError, RlhpError, describe, extra
+from rlhp.storage import files
+
+MOST_BYTES = 4 * 10**9  # of a file or folder that is fetched to be read
+
+
+def is_url(place: object) -> bool:
+    return isinstance(place, str) and re.match(r"[a-z][a-z0-9+]*://", place) is not None
+
+
+def without_secrets(place: str) -> str:
+    """A URL's password and query may hold a key, so neither goes into a file that is handed on."""
+    return re.sub(r"(?<=://)[^/]*@|\?.*", "", place) if is_url(place) else place
+
+
+class Remote:
+    """A place that fsspec can reach. Names are relative to it."""
+
+    def __init__(self, url: str) -> None:
+        import fsspec
+
+        if url.startswith(("s3://", "s3a://")):
+            with extra("s3", "An s3:// address"):
+                import s3fs  # noqa: F401
+        try:
+            self.fs, root = fsspec.core.url_to_fs(url, use_listings_cache=False, skip_instance_cache=True)
+        except (ImportError, ValueError) as error:
+            raise InputError(f"Cannot use {url}: {error}.") from None
+        self.url, self.root = url, root.rstrip("/")
+        self.is_local = "file" in self.fs.protocol
+
+    @contextlib.contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Each kind of storage has its own exceptions."""
+        try:
+            yield
+        except RlhpError:
+            raise
+        except Exception as error:
+            cause, kind = describe(error), type(error).__name__
+            if kind == "NoCredentialsError" or (isinstance(error, PermissionError) and not self.is_local):
+                raise RlhpError(f"{self.url} refused access ({cause}). Check your credentials.") from error
+            raise RlhpError(f"Cannot use {self.url} ({cause}). Fix that, and run the same command again.") from error
+
+    def require_bucket(self) -> None:
+        """s3fs would make a missing one, and so hide a typing mistake."""
+        if "s3" in self.fs.protocol:
+            bucket = self.root.partition("/")[0]
+            try:
+                self.fs.call_s3("list_objects_v2", Bucket=bucket, Prefix=self.root.partition("/")[2], MaxKeys=1)
+            except FileNotFoundError:
+                raise InputError(f"There is no bucket {bucket!r}. Check its name, or create it first.") from None
+
+    def sizes(self, folder: str = "") -> dict[str, int]:
+        """Every file below `folder`."""
+        root = f"{self.root}/{folder}".rstrip("/")
+        found: dict[str, Any] = self.fs.find(root, detail=True)
+        return {path.removeprefix(root).lstrip("/"): about["size"] for path, about in found.items()}
+
+    def read(self, name: str, most: int) -> bytes | None:
+        """Up to `most` bytes, or None if there is no such file."""
+        try:
+            return bytes(self.fs.cat_file(f"{self.root}/{name}", start=0, end=most))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def write(self, name: str, data: bytes) -> None:
+        """Whole or not at all. Object stores do that by themselves."""
+        path = f"{self.root}/{name}".rstrip("/")
+        if self.is_local:
+            return files.write(Path(path), data)
+        if "s3" not in self.fs.protocol:
+            self.fs.makedirs(path.rpartition("/")[0], exist_ok=True)
+        self.fs.pipe_file(path, data)
+
+    def remove(self, names: list[str]) -> None:
+        if names:
+            self.fs.rm([f"{self.root}/{name}" for name in names])
+
+    def download(self, into: Path) -> Path:
+        """The file, or the whole folder."""
+        sizes, target = self.sizes(), into / self.root.rpartition("/")[2]
+        if not sizes:
+            raise InputError(f"There is nothing at {self.url}. Check the address.")
+        if sum(size or 0 for size in sizes.values()) > MOST_BYTES:
+            raise InputError(f"{self.url} is over the limit of {MOST_BYTES // 10**9} GB. Name a smaller part of it.")
+        for name in sizes:
+            path = inside(into, f"{target.name}/{name}".rstrip("/"), self.url)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self.fs.get_file(f"{self.root}/{name}".rstrip("/"), str(path))
+        return target
+
+    def upload(self, path: Path) -> None:
+        for file in [path] if path.is_file() else filter(Path.is_file, path.rglob("*")):
+            self.write(file.relative_to(path).as_posix().removeprefix("."), file.read_bytes())
+
+
+def inside(folder: Path, name: str, source: object) -> Path:
+    """Where a file named by someone else goes. Refuses a name that leads out, by itself or through a link."""
+    path = folder / name
+    if not name or "\0" in name or ".." in Path(name).parts or not path.resolve().is_relative_to(folder.resolve()):
+        raise InputError(f"{source} names the file {name!r}, which is outside the folder. Nothing was written there.")
+    return path
