@@ -5,8 +5,10 @@ So only new pieces are sent, and until the manifest is replaced the copy before 
 
 import contextlib
 import hashlib
+import os
 import re
 import sqlite3
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -47,7 +49,8 @@ class Moved:
 
 
 def push(folder: RunFolder, remote: Remote) -> Moved:
-    with remote.explaining(), files.scratch_folder(folder.path) as scratch:
+    home = folder.path if os.access(folder.path, os.W_OK) else Path(tempfile.gettempdir())
+    with remote.explaining(), files.scratch_folder(home) as scratch:
         remote.require_bucket()
         before, stored = read_manifest(remote), remote.sizes("pieces")
         paths = _snapshot(folder, Path(scratch))
@@ -86,7 +89,6 @@ def push(folder: RunFolder, remote: Remote) -> Moved:
 def _snapshot(folder: RunFolder, scratch: Path) -> dict[str, Path]:
     """The database at one moment, and the checkpoints of that moment, which a live trainer would soon drop."""
     with folder.connect() as db, contextlib.closing(sqlite3.connect(scratch / "run.db")) as copy:
-        run_id(db)
         db.conn.backup(copy)  # page for page, so that unchanged pieces stay the same
     paths = {"run.db": scratch / "run.db"}
     for path in sorted(folder.path.rglob("*")):

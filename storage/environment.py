@@ -24,7 +24,7 @@ def versions() -> dict[str, str]:
 
 
 def run_id(db: Database) -> str:
-    """Tells this run from others that a browser has met at the same address."""
+    """Tells this run from others, for a browser at one address and for a remote copy."""
     if (known := get_meta(db, "id")) is not None:
         return str(known)
     with transaction(db):

@@ -16,6 +16,7 @@ from rlhp.config import Config, env_name, read_settings, updated
 from rlhp.errors import InputError, RlhpError
 from rlhp.storage import files, mounts
 from rlhp.storage.database import BUSY_SECONDS, connect, damaged, migrate
+from rlhp.storage.environment import run_id
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +70,8 @@ class RunFolder:
         self.write_config(config)
         self.database.touch()
         migrate(self.database)
+        with self.connect() as db:
+            run_id(db)
 
     @contextmanager
     def provisional(self, config: Config) -> Iterator[None]:

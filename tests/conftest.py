@@ -4,8 +4,10 @@ from pathlib import Path
 
 import pytest
 from browsing import Tab, find_chromium, launch
-from helpers import ROOT
+from helpers import ROOT, quick, succeeds
 from playwright.sync_api import sync_playwright
+
+import rlhp
 
 
 def require(found, what):
@@ -54,3 +56,20 @@ def open_tab(browser):
     for tab in tabs:
         tab.page.context.close()
     assert [error for tab in tabs for error in tab.errors] == []
+
+
+@pytest.fixture(scope="session")
+def _trained(tmp_path_factory):
+    return rlhp.train(tmp_path_factory.mktemp("trained") / "run", quick(labeler="synthetic", labels=12)).path
+
+
+@pytest.fixture
+def trained(_trained, run):
+    """A finished run of the Lamp, with 12 synthetic labels."""
+    return shutil.copytree(_trained, run)
+
+
+@pytest.fixture(scope="session")
+def lamp_demos(_trained, tmp_path_factory):
+    succeeds("record", _trained, path := tmp_path_factory.mktemp("demos") / "lamp.npz", "--episodes", 5)
+    return path

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import signal
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -119,12 +120,16 @@ class Running(contextlib.AbstractContextManager):
         self._folder.cleanup()
 
     @property
+    def stdout(self):
+        return self._out.read_text()
+
+    @property
     def stderr(self):
         return self._err.read_text()
 
     def links(self, count=1, seconds=90):
         def printed():
-            found = re.findall(r"^http://\S+(?=\n)", self._out.read_text(), re.MULTILINE)
+            found = re.findall(r"^http://\S+(?=\n)", self.stdout, re.MULTILINE)
             assert len(found) >= count or self.process.poll() is None, self.stderr
             return len(found) >= count and found
 
@@ -218,3 +223,35 @@ def queued_run(path, pairs=8, *, wanted=1, film=True, **settings):
 
 def levels_of_clip(clip):
     return toys.levels_of(clip.observations)
+
+
+def succeeds(*arguments):
+    result = inline(*arguments)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def dump(run):
+    """Everything in a run's database."""
+    with contextlib.closing(sqlite3.connect(Path(run, "run.db"))) as db:
+        return list(db.iterdump())
+
+
+def save_episodes(path, lengths=(20, 30, 25), features=2, **changes):
+    """Random episodes in imitation's layout."""
+    rng, steps = np.random.default_rng(0), sum(lengths)
+    arrays = {
+        "obs": rng.random((steps + len(lengths), features), np.float32),
+        "acts": rng.integers(3, size=steps),
+        "rews": rng.random(steps),
+        "indices": np.cumsum(lengths)[:-1],
+        "terminal": np.ones(len(lengths), bool),
+    }
+    with Path(path).open("wb") as file:
+        np.savez_compressed(file, **arrays | changes)
+    return path
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]

@@ -1,5 +1,6 @@
 """Tiny environments. `Lamp`'s frames encode its state, so a test can prove that a video matches its arrays."""
 
+import copy
 import os
 import socket
 import time
@@ -128,5 +129,55 @@ class Talkative(Lamp):
         return super().reset(seed=seed)
 
 
-for toy in (Lamp, Fuse, Wild, Blind, Windowed, WindowedThroughout, Fragile, Talkative):
+class Panel(Lamp):
+    """One of each kind of observation, in a Dict."""
+
+    def __init__(self, render_mode=None):
+        super().__init__(render_mode)
+        self.observation_space = spaces.Dict(
+            level=self.observation_space,
+            band=spaces.Discrete(4),
+            dials=spaces.MultiDiscrete([2, 3]),
+            bits=spaces.MultiBinary(2),
+            picture=spaces.Box(0, 255, (9, 14, 1), np.uint8),
+        )
+
+    def observe(self):
+        level = self.level
+        return {
+            "level": super().observe(),
+            "band": level // 64,
+            "dials": np.array([level % 2, level % 3]),
+            "bits": np.array([level & 1, level >> 7], np.int8),
+            "picture": np.full((9, 14, 1), level, np.uint8),
+        }
+
+
+class Photo(Lamp):
+    """Sees only a picture, which is not square."""
+
+    def __init__(self, render_mode=None):
+        super().__init__(render_mode)
+        self.observation_space = spaces.Box(0, 255, (21, 34, 3), np.uint8)
+
+    def observe(self):
+        return np.full((21, 34, 3), self.level, np.uint8)
+
+
+class Any(gym.Env):
+    """Random observations from any space. It has no reward, and never ends."""
+
+    def __init__(self, observations, actions):
+        self.observation_space, self.action_space = copy.deepcopy((observations, actions))
+
+    def reset(self, *, seed=None, options=None):
+        self.observation_space.seed(seed)
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        return self.observation_space.sample(), float("nan"), False, False, {}
+
+
+for toy in (Lamp, Fuse, Wild, Blind, Windowed, WindowedThroughout, Fragile, Talkative, Panel, Photo):
     gym.register(f"{toy.__name__}-v0", entry_point=f"toys:{toy.__name__}", max_episode_steps=40)

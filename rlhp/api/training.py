@@ -171,12 +171,12 @@ def run_trainer(
 def _source(
     session: Session, found: Survey, gatherer: Gatherer | None, lessons: Lessons | None, agent: Any, saved: Any
 ) -> Any:
-    from rlhp.imitation import cloning, gail, head_start
+    from rlhp.imitation import cloning, gail, head_start, true_reward
     from rlhp.learning import sources
 
     config = session.config
     if config.algorithm == "expert":
-        return sources.TrueReward(agent)
+        return true_reward.TrueReward(agent, config, found)
     if lessons is None:
         return sources.Preferences(session, agent, found, saved, gatherer)
     shown = to_learn_from(lessons.shown, found)

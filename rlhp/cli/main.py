@@ -16,7 +16,7 @@ COMMANDS: list[Callable[..., None]] = [
     *(training.expert, looking.record, training.imitate),
     *(sweeps.sweep, sweeps.report, data.push, data.pull, data.restore),
 ]
-ADVICE = dict.fromkeys((errno.ENOSPC, errno.EDQUOT), "make room on the disk")
+ADVICE = dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "make room on the disk")
 ADVICE |= dict.fromkeys((errno.EACCES, errno.EPERM, errno.EROFS), "use a folder that you may write to")
 
 cli = typer.Typer(

@@ -132,8 +132,9 @@ def _import(module: str) -> Any:
         return importlib.import_module(module)
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
+            file = f"{module.replace('.', '/')}.py"
             raise InputError(
-                f"There is no module {module!r}. Install it, or run from the folder that holds {module}.py."
+                f"There is no module {module!r}. Install it, or run from the folder that holds {file}."
             ) from None
         raise InputError(f"Importing {module!r} failed: {describe(error)}") from error
 

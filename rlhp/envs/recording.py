@@ -11,6 +11,7 @@ from rlhp.envs.recipe import Env
 from rlhp.errors import RlhpError, describe
 from rlhp.types import Clip, Observations, Replay, each, join
 
+LARGEST = 1e16  # networks work in 32 bits, where squares of much more overflow
 Actor = Callable[[Observations], Any]
 
 
@@ -44,9 +45,10 @@ class Episode:
 
 def require_finite(observations: Observations) -> None:
     for array in observations.values() if isinstance(observations, dict) else [observations]:
-        if array.dtype.kind == "f" and not np.isfinite(array).all():
+        if array.dtype.kind == "f" and not float(np.abs(array).max(initial=0)) < LARGEST:
             raise RlhpError(
-                "The environment returned an observation with NaN or infinity in it. Fix that, then resume."
+                f"The environment returned an observation with NaN, infinity or a value past {LARGEST:g} in it. "
+                "Fix that, then resume."
             )
 
 

@@ -28,7 +28,10 @@ def write_reel(stages: Sequence[tuple[str, Path]], stem: Path) -> None:
             fitted = max(int(width * shrink), 1), max(int(height * shrink), 1)
             pictures.append(held.with_effects([vfx.Resize(fitted)]))
         reel = clips_array(
-            [captions, pictures], cols_widths=[size[0]] * len(stages), rows_widths=[CAPTION, HEIGHT], bg_color=(0, 0, 0)
+            [captions, pictures],
+            cols_heights=[size[0]] * len(stages),
+            rows_widths=[CAPTION, HEIGHT],
+            bg_color=(0, 0, 0),
         )
         reel = reel.with_duration(seconds)
         options = {"codec": "libx264", "audio": False, "preset": "veryfast", "logger": None}

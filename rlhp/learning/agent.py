@@ -206,6 +206,10 @@ class Agent:
     def remember(self, episode: Episode) -> None:
         self._experience.add(episode)
 
+    def take_episodes(self) -> list[Episode]:
+        """The recent episodes that ran their course, which are then forgotten."""
+        return [episode for episode in self._experience.take() if episode.over]
+
     def recent_endings(self) -> list[tuple[int, bool]]:
         """The length of each recent episode that ran its course, and whether it terminated."""
         return list(self._experience.endings)

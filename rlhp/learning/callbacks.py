@@ -1,5 +1,6 @@
 """Show a user's Stable-Baselines3 callback one unbroken run, although learn() is called many times."""
 
+import warnings
 from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -23,7 +24,10 @@ class Relay(BaseCallback):
         self._inner: BaseCallback = callback
 
     def begin(self, budget: int) -> None:
-        self._inner.init_callback(self.model)
+        with warnings.catch_warnings():
+            # EvalCallback fears a missing VecNormalize. Here the policy carries its own normalisation.
+            warnings.filterwarnings("ignore", "Training and eval env are not of the same type")
+            self._inner.init_callback(self.model)
         _set_calls(self._inner, self.model.num_timesteps // self.model.n_envs)
         self._inner.on_training_start({"self": self.model, "total_timesteps": budget}, {})
 

@@ -31,6 +31,10 @@ class Experience:
         while self._steps - len(self.finished[0]) >= self.capacity:
             self._steps -= len(self.finished.popleft())
 
+    def take(self) -> list[Episode]:
+        taken, self.finished, self._steps = list(self.finished), deque(), 0
+        return taken
+
     def top_up(self, play: Callable[[], Episode], steps: int) -> None:
         """Play episodes until there is enough to cut different clips of `steps` steps from."""
         while sum(map(len, self._usable(steps))) < FEWEST_CLIPS * steps and self._steps < self.capacity:

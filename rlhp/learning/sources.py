@@ -3,9 +3,6 @@
 from collections.abc import Iterator
 from typing import Protocol
 
-import numpy as np
-from stable_baselines3.common.running_mean_std import RunningMeanStd
-
 from rlhp.envs.survey import Survey
 from rlhp.learning.agent import Agent
 from rlhp.learning.asking import Asker
@@ -14,7 +11,7 @@ from rlhp.learning.preferences import PreferenceModel, label_digest
 from rlhp.learning.reward import RewardNet
 from rlhp.learning.session import Session
 from rlhp.storage import labels, rounds
-from rlhp.types import Gatherer, Observations, Reward
+from rlhp.types import Gatherer, Reward
 
 
 class Source(Protocol):
@@ -102,15 +99,3 @@ def labels_wait(session: Session, *, asking: bool) -> bool:
         return True
     last = rounds.last_round(session.db)
     return last is None or last.label_digest != label_digest(labels.training_set(session.db))
-
-
-class TrueReward(Source):
-    """The environment's own reward, divided by its running root mean square. For training experts."""
-
-    def __init__(self, agent: Agent) -> None:
-        self._agent, self._seen, self.reward = agent, RunningMeanStd(), self._pay
-
-    def _pay(self, observations: Observations, actions: np.ndarray, next_observations: Observations) -> np.ndarray:
-        rewards = self._agent.last_true_rewards()
-        self._seen.update(rewards)
-        return rewards / np.sqrt(self._seen.var + self._seen.mean**2 + 1e-12)

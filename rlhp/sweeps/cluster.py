@@ -19,6 +19,7 @@ QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DEDUP_LOGS": "0", "RAY_ACCEL_ENV_V
 # opening a socket towards a public DNS server.
 LOCAL = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+log = logging.getLogger(__name__)
 
 
 def import_ray(address: str | None) -> Any:
@@ -54,6 +55,8 @@ def connected(address: str | None, luggage: Path) -> Iterator[Any]:
             raise
         except Exception as error:
             raise RlhpError(f"Ray did not start: {describe(error)[:500]}") from error
+        if not ray.cluster_resources().get("CPU"):
+            log.warning("The cluster has no CPUs to offer yet. The trials wait until a worker joins it.")
         yield ray
     finally:
         ray.shutdown()

@@ -1,0 +1,52 @@
+"""Training an expert: the one source that pays the environment's own reward."""
+
+import numpy as np
+import torch
+from stable_baselines3.common.running_mean_std import RunningMeanStd
+
+from rlhp.config import Config
+from rlhp.envs.survey import Survey
+from rlhp.imitation.cloning import Cloner
+from rlhp.learning.agent import Agent
+from rlhp.learning.sources import Source
+from rlhp.types import Clip, Observations
+
+TRIES = 3  # episodes of the fresh policy that must all earn the same for the reward to count as flat
+SEARCH_SHARE = 0.1  # of the step budget, at most
+WANTED = 8  # better episodes to find
+CLONING_STEPS = 150  # few, so that the policy stays free to improve on them
+
+
+class TrueReward(Source):
+    """The reward is divided by its running root mean square."""
+
+    def __init__(self, agent: Agent, config: Config, found: Survey) -> None:
+        self._agent, self._config, self._limit = agent, config, found.episode_steps
+        self._seen, self.reward = RunningMeanStd(), self._pay
+
+    def _pay(self, observations: Observations, actions: np.ndarray, next_observations: Observations) -> np.ndarray:
+        rewards = self._agent.last_true_rewards()
+        self._seen.update(rewards)
+        return rewards / np.sqrt(self._seen.var + self._seen.mean**2 + 1e-12)
+
+    def start(self) -> None:
+        """Where a fresh policy earns the same whatever it does, PPO has no slope to climb. Search with varied
+        behaviour for episodes that earn more, and begin from those."""
+        agent, one_each = self._agent, self._config.ppo.n_envs * self._limit
+        if one_each > SEARCH_SHARE * self._config.steps:
+            return
+        tried = [agent.play(deterministic=False, steps=self._limit) for _ in range(TRIES)]
+        if len({(len(episode), sum(episode.true_rewards)) for episode in tried}) > 1:
+            return
+        better: list[Clip] = []
+        while len(better) < WANTED and agent.steps + one_each <= SEARCH_SHARE * self._config.steps:
+            agent.explore(one_each)
+            flat = sum(tried[0].true_rewards)
+            better += [episode.clip() for episode in agent.take_episodes() if sum(episode.true_rewards) > flat]
+            if agent.relay.stopped:
+                return
+        if better:
+            cloner = Cloner(agent.policy, better, np.random.default_rng(self._config.seed))
+            optimizer = torch.optim.Adam(agent.policy.parameters(), self._config.ppo.learning_rate)
+            for _ in range(CLONING_STEPS):
+                cloner.step(optimizer)

@@ -1,0 +1,99 @@
+"""The real huggingface_hub client, against a local server with the RL Zoo's layout."""
+
+import hashlib
+import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import huggingface_hub.constants
+import pytest
+from helpers import free_port, inline, refusal, reported
+from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
+
+COMMIT = "c0ffee" + "0" * 34
+ADDRESS = re.compile(r"(?:/api/models)?/(\w+/[\w-]+)(?:/(revision|tree|resolve)/([^/?]+))?/?([^?]*).*")
+
+
+class Hub(BaseHTTPRequestHandler):
+    def do_GET(self):
+        repo, kind, revision, name = ADDRESS.fullmatch(self.path).groups()
+        files = self.server.repos.get(repo)
+        if files is None or ("private" in repo and self.headers["Authorization"] != "Bearer dummy"):
+            return self.answer(401, b"", {"X-Error-Code": "RepoNotFound"})
+        if revision not in (None, "main", "v1", COMMIT):
+            return self.answer(404, b"", {"X-Error-Code": "RevisionNotFound"})
+        digests = {name: hashlib.sha1(data).hexdigest() for name, data in files.items()}
+        if kind == "resolve":
+            return self.answer(200, files[name], {"X-Repo-Commit": COMMIT, "ETag": f'"{digests[name]}"'})
+        tree = [{"type": "file", "path": name, "size": len(files[name]), "oid": digests[name]} for name in files]
+        about = {"id": repo, "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]}
+        return self.answer(200, json.dumps(tree if kind == "tree" else about).encode(), {})
+
+    do_HEAD = do_GET
+
+    def answer(self, status, body, headers):
+        self.send_response(status)
+        for key, value in (headers | {"Content-Length": len(body)}).items():
+            self.send_header(key, value)
+        self.end_headers()
+        self.wfile.write(body * (self.command == "GET"))
+
+    def log_message(self, *_):
+        pass
+
+
+def point_at(monkeypatch, port):
+    endpoint = f"http://127.0.0.1:{port}"
+    template = endpoint + "/{repo_id}/resolve/{revision}/{filename}"
+    monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", endpoint)
+    monkeypatch.setattr(huggingface_hub.constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """Yields a local copy of the expert that it serves."""
+    (local := tmp_path / "local").mkdir()
+    envs = VecNormalize(make_vec_env("Pendulum-v1", seed=0))
+    PPO("MlpPolicy", envs, n_steps=64, n_epochs=1, seed=0).learn(64).save(local / "ppo-Pendulum-v1.zip")
+    envs.save(local / "vec_normalize.pkl")
+    (local / "config.yml").write_text("!!python/object/apply:collections.OrderedDict\n- - - normalize\n    - true\n")
+    (local / "args.yml").write_text("!!python/object/apply:collections.OrderedDict\n- - - env\n    - Pendulum-v1\n")
+    (local / "env_kwargs.yml").write_text("g: 5.0\n")
+    files = {path.name: path.read_bytes() for path in local.iterdir()} | {"train_eval_metrics.zip": b"PK"}
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.repos = {"zoo/ppo-Pendulum-v1": files, "zoo/private": files, "zoo/empty": {"README.md": b"Soon"}}
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        point_at(monkeypatch, server.server_port)
+        for name in ("HF_HUB_CACHE", "HF_TOKEN_PATH"):
+            monkeypatch.setattr(huggingface_hub.constants, name, str(tmp_path / name))
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_TELEMETRY", True)
+        monkeypatch.delenv("HF_TOKEN", raising=False)
+        yield local
+        server.shutdown()
+
+
+def test_a_repo_scores_as_its_files_do_and_then_comes_from_the_cache(hub, monkeypatch):
+    expected = reported("evaluate", hub)
+    assert expected != reported("evaluate", hub, "--set", "env_kwargs.g=10")
+    assert reported("evaluate", "hf://zoo/ppo-Pendulum-v1@v1") == expected
+    point_at(monkeypatch, free_port())
+    assert reported("evaluate", "hf://zoo/ppo-Pendulum-v1@v1") == expected
+
+
+def test_each_way_to_fail_has_its_own_message(hub, monkeypatch):
+    for source, message in {
+        "hf://zoo/absent": "no repository zoo/absent, or it is private",
+        "hf://zoo/private": "hf auth login",
+        "hf://zoo/empty": "has no file ending in .zip",
+        "hf://zoo/empty@v9": "no revision 'v9'",
+        "hf://zoo": "not a Hub address",
+    }.items():
+        assert message in refusal(inline("evaluate", source))
+    monkeypatch.setenv("HF_TOKEN", "dummy")
+    assert reported("evaluate", "hf://zoo/private")["episodes"] == 10
+    point_at(monkeypatch, free_port())
+    assert "could not be reached" in refusal(inline("evaluate", "hf://zoo/ppo-Pendulum-v1"), code=1)

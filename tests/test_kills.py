@@ -1,0 +1,151 @@
+"""While scripted labelers work, kill the trainer, the renderer or the page at random moments.
+
+RLHP_KILLS and RLHP_KILL_SEED set the length and the seed. `make faults` runs 200 kills.
+"""
+
+import collections
+import contextlib
+import http.cookiejar
+import json
+import os
+import random
+import threading
+import time
+import urllib.error
+import urllib.request
+import uuid
+from http.client import HTTPException
+
+import psutil
+import pytest
+from helpers import QUICK_FLAGS, Running, environ, free_port, sql, until
+
+import rlhp
+from rlhp.storage.folder import RunFolder
+
+KILLS, SEED = int(os.environ.get("RLHP_KILLS", 6)), int(os.environ.get("RLHP_KILL_SEED", 0))
+# Whom to kill, and the temporary file to wait for first.
+BLOWS = [
+    ("trainer", "checkpoints/.partial-*"),
+    ("renderer", "videos/.partial-*"),
+    ("page", None),
+    ("trainer", None),
+    ("renderer", None),
+    ("page", None),
+    ("trainer", "videos/.partial-*"),
+]
+
+
+class Labeler(threading.Thread):
+    """Speaks as a tab does: an answer is sent again until the server has acknowledged it."""
+
+    def __init__(self, link, name):
+        super().__init__(name=name, daemon=True)
+        self.link, self.acknowledged, self.done = link, {}, threading.Event()
+
+    def run(self):
+        cookies = urllib.request.HTTPCookieProcessor(http.cookiejar.CookieJar())
+        opener, rng = urllib.request.build_opener(urllib.request.ProxyHandler({}), cookies), random.Random(self.name)
+        origin, outbox, holding = self.link.partition("/?")[0], [], []
+        while not self.done.wait(rng.uniform(0.02, 0.3)):
+            visit = {"tab": self.name, "name": self.name, "actions": outbox, "holding": holding}
+            headers = {"Content-Type": "application/json", "Origin": origin}
+            try:
+                if not cookies.cookiejar:
+                    opener.open(self.link, timeout=5).close()
+                request = urllib.request.Request(f"{origin}/studio/sync", json.dumps(visit).encode(), headers)
+                with opener.open(request, timeout=5) as response:
+                    reply = json.load(response)
+            except (OSError, HTTPException):
+                continue
+            for answer in outbox:
+                if reply["results"][answer["receipt"]] == {}:
+                    self.acknowledged[answer["receipt"]] = (answer["query"], self.name, answer["choice"])
+            holding = [pair["id"] for pair in reply["pairs"]]
+            choice = rng.choice(["left", "right", "left", "right", "tie", "skip"])
+            outbox = [{"receipt": uuid.uuid4().hex, "query": query, "choice": choice} for query in holding[:1]]
+
+
+def marked_processes(mark):
+    """Everything that the trainers started, whoever its parent is by now."""
+    found = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.environ().get("KILL_TEST") == mark:
+                found.append(process)
+    return found
+
+
+@pytest.mark.timeout(240 + 30 * KILLS)
+@pytest.mark.usefixtures("xvfb")
+def test_no_kill_loses_or_doubles_a_label_or_leaves_anything_behind(run, tmp_path):
+    rng, mark, struck = random.Random(SEED), uuid.uuid4().hex, collections.Counter()
+    (temporary := tmp_path / "tmp").mkdir()
+    arguments = "train", run, "--env", "toys:Windowed-v0", "--port", free_port(), "--no-open", *QUICK_FLAGS
+    env = environ(KILL_TEST=mark, TMPDIR=str(temporary))
+    with contextlib.ExitStack() as stack:
+
+        def start(*flags):
+            return stack.enter_context(Running(*arguments, *flags, env=env))
+
+        # Budgets that outlast the kills, in rounds of one rollout.
+        trainer = start("--labels", 100_000, "--steps", 256 * 10**6, "--set", "queries.rounds=1000000")
+        labelers = [Labeler(trainer.link, name) for name in ("Ada", "Bo")]
+        for labeler in labelers:
+            labeler.start()
+            stack.callback(labeler.done.set)
+        folder = RunFolder.open(run)
+        folder.change_config({"labels": 4})  # so that training does not wait for 15% of that budget
+        until(lambda: rlhp.open_run(run).status()["rounds"])
+        raiser = threading.Thread(target=keep_labels_due, args=(folder, stop_raising := threading.Event()), daemon=True)
+        raiser.start()
+        stack.callback(stop_raising.set)
+
+        blows = BLOWS * KILLS
+        for name, writing in blows[:3] + rng.sample(blows, KILLS - 3):
+            time.sleep(rng.uniform(0, 3))
+            victim = until(
+                lambda t=trainer, n=name: t.process if n == "trainer" else t.child(n) or t.process.poll() is not None
+            )
+            there, deadline = set(run.glob(writing)) if writing else set(), time.monotonic() + 20
+            while writing and not (caught := set(run.glob(writing)) - there) and time.monotonic() < deadline:
+                time.sleep(0.0005)
+            if trainer.process.poll() is not None:  # kills at start-up, or five in a row, end it with a message
+                assert trainer.wait() in (1, 2) and "Traceback" not in trainer.stderr, trainer.stderr
+                struck["ended with a message"] += 1
+                trainer = start()
+                trainer.links()
+                victim = trainer.process if name == "trainer" else until(lambda t=trainer, n=name: t.child(n))
+            with contextlib.suppress(psutil.NoSuchProcess):
+                victim.kill()
+            struck[f"{name} during {writing.split('/')[0]}" if writing and caught else name] += 1
+            if name == "trainer":
+                trainer.wait()
+                until(lambda: not marked_processes(mark), seconds=20)
+                trainer = start()
+
+        stop_raising.set()
+        raiser.join()
+        trainer.process.terminate()
+        trainer.wait()
+        status = rlhp.open_run(run).status()
+        trainer = start("--labels", status["labels"] + 4, "--steps", status["steps"] + 512)
+        assert trainer.wait() == 0, trainer.stderr
+
+    acknowledged = {receipt: label for one in labelers for receipt, label in one.acknowledged.items()}
+    stored = sql(run, "SELECT receipt, query_id, labeler, choice FROM labels WHERE retracted_at IS NULL")
+    assert len(acknowledged) >= 8 and {row[0]: row[1:] for row in stored} == acknowledged
+    assert len({row[1:3] for row in stored}) == len(stored)
+    assert sql(run, "PRAGMA integrity_check") == [("ok",)] and sql(run, "PRAGMA foreign_key_check") == []
+    assert rlhp.open_run(run).status()["state"] == "finished" and rlhp.load_policy(run)
+    assert marked_processes(mark) == [] and list(run.rglob(".partial-*")) == []
+    assert [path for path in temporary.rglob("*") if path.is_file()] == []
+    print(f"{len(stored)} labels, {status['rounds']} rounds, kills: {dict(struck)}")  # noqa: T201
+
+
+def keep_labels_due(folder, stop):
+    """Raise the label budget as an owner would, so that labeling and training both go on throughout."""
+    while not stop.wait(0.5):
+        given = sql(folder.path, "SELECT labels FROM totals")[0][0]
+        if given >= folder.read_config().labels:
+            folder.change_config({"labels": given + 4})
