@@ -4,13 +4,22 @@ PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11; do \
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint system-packages
+.PHONY: demo test faults benchmark reference lint system-packages
 
 demo: .venv/.base
 	@$(BIN)/rlhp demo $(ARGS)
 
 test: .venv/.dev system-packages
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+faults: .venv/.dev system-packages
+	RLHP_KILLS=200 $(BIN)/pytest tests/test_kills.py --capture no
+
+benchmark: .venv/.dev
+	@PATH="$(CURDIR)/$(BIN):$$PATH" sh benchmarks/run.sh "$(NAME)"
+
+reference: .venv/.dev
+	$(BIN)/python scripts/reference.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -2,12 +2,15 @@
 
 python benchmarks/speed.py ppo          # a synthetic run against plain PPO
 python benchmarks/speed.py imitation    # against imitation's tuned run; installs it on first use
-python benchmarks/speed.py scale        # ten times the labels, and ten times the steps
+python benchmarks/speed.py gail         # against imitation's GAIL
+python benchmarks/speed.py scale        # ten and a hundred times the labels, and ten times the steps
+python benchmarks/speed.py sweep        # 8 trials on Ray against one after another, by the clock
 python benchmarks/speed.py filming      # a Hopper clip against Gymnasium's default rendering
 """
 
 import argparse
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -17,6 +20,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).parent.absolute()
+RLHP = [sys.executable, "-m", "rlhp"]
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -43,7 +47,7 @@ def measure(title: str, *command: object, cwd: Path) -> Cost:
 def synthetic(run: Path, *, env: str = "Pendulum-v1", labels: int = 30, steps: int = 100_000, seed: int = 0) -> Cost:
     flags = ["--env", env, "--labeler", "synthetic", "--labels", labels, "--steps", steps, "--seed", seed]
     title = f"rlhp, {labels:,} labels, {steps:,} steps"
-    return measure(title, sys.executable, "-m", "rlhp", "train", run, *flags, cwd=run.parent)
+    return measure(title, *RLHP, "train", run, *flags, cwd=run.parent)
 
 
 def against_ppo(scratch: Path) -> None:
@@ -57,23 +61,60 @@ def against_ppo(scratch: Path) -> None:
         print(f"{env}: {statistics.median(ratios):.2f} times plain PPO (median of {seeds})\n")
 
 
-def against_imitation(scratch: Path) -> None:
+def imitations_python() -> Path:
     python = HERE / ".imitation" / "bin" / "python"
     if not python.exists():
         subprocess.run([sys.executable, "-m", "venv", python.parent.parent], check=True)
     subprocess.run([python, "-m", "pip", "install", "-q", "torch==2.13.0", "imitation==1.0.1"], check=True)
+    return python
+
+
+def against_imitation(scratch: Path) -> None:
+    python = imitations_python()
     before = synthetic(scratch / "before")
     theirs = measure("imitation, tuned", python, HERE / "imitation_pendulum.py", 0, cwd=scratch)
     after = synthetic(scratch / "after", seed=1)
     print(f"rlhp costs 1/{2 * theirs.seconds / (before.seconds + after.seconds):.1f} of imitation")
 
 
+def against_gail(scratch: Path) -> None:
+    """For the same demonstrations and steps: six of imitation's rollouts."""
+    python, task = imitations_python(), ("--env", "CartPole-v1", "--steps", 98_304)
+    measure("an expert", *RLHP, "expert", "expert", *task, cwd=scratch)
+    measure("its demonstrations", *RLHP, "record", "expert", "demos.npz", cwd=scratch)
+    ours = measure("rlhp's GAIL", *RLHP, "imitate", "gail", *task, "--demos=demos.npz", "--algorithm=gail", cwd=scratch)
+    subprocess.run([*RLHP, "evaluate", scratch / "gail"], check=True)
+    theirs = measure("imitation's GAIL", python, HERE / "imitation_gail.py", "demos.npz", task[-1], cwd=scratch)
+    print(f"rlhp costs 1/{theirs.seconds / ours.seconds:.1f} of imitation")
+
+
 def scale(scratch: Path) -> None:
-    base = synthetic(scratch / "base", labels=200)
-    for title, labels, steps in (("labels", 2000, 100_000), ("steps", 200, 1_000_000)):
-        more = synthetic(scratch / title, labels=labels, steps=steps)
-        time_ratio, memory_ratio = more.seconds / base.seconds, more.megabytes / base.megabytes
-        print(f"Ten times the {title}: {time_ratio:.1f} times the time, {memory_ratio:.2f} times the memory")
+    base, large = synthetic(scratch / "base", labels=200), HERE / "results" / "large"
+    shutil.rmtree(large, ignore_errors=True)
+    large.parent.mkdir(exist_ok=True)
+    for run, labels, steps in ((scratch / "a", 2000, 10**5), (large, 20_000, 10**5), (scratch / "b", 200, 10**6)):
+        more = synthetic(run, labels=labels, steps=steps)
+        disk = sum(path.stat().st_size for path in run.rglob("*")) / 10**6
+        print(f"  {more.seconds / base.seconds:.1f} times the time, {more.megabytes / base.megabytes:.2f} the memory")
+        print(f"  {disk:.0f} MB on disk")
+        measure("  its status", *RLHP, "status", run, cwd=scratch)
+
+
+def sweep(scratch: Path) -> None:
+    from rlhp import open_run
+
+    base = '[base]\nenv = "Pendulum-v1"\nlabels = 30\n'
+    (scratch / "sweep.toml").write_text(f"{base}[grid]\nseed = {list(range(8))}")
+    began = time.monotonic()
+    for seed in range(8):
+        synthetic(scratch / str(seed), seed=seed)
+    between = time.monotonic()
+    subprocess.run([*RLHP, "sweep", "sweep.toml", "out"], cwd=scratch, check=True)
+    in_turn, on_ray = between - began, time.monotonic() - between
+    same = [open_run(scratch / str(n)).rounds() == open_run(scratch / "out" / f"seed={n}").rounds() for n in range(8)]
+    print(
+        f"In turn {in_turn:.0f} s, on Ray {on_ray:.0f} s: {in_turn / on_ray:.2f} times as fast. Equal: {sum(same)} of 8"
+    )
 
 
 def filming(scratch: Path) -> None:
@@ -111,7 +152,14 @@ def filming(scratch: Path) -> None:
     print(f"A clip of {len(clip)} steps: {ours:.2f} s, against {default:.1f} s: 1/{default / ours:.0f}")
 
 
-BENCHMARKS = {"ppo": against_ppo, "imitation": against_imitation, "scale": scale, "filming": filming}
+BENCHMARKS = {
+    "ppo": against_ppo,
+    "imitation": against_imitation,
+    "gail": against_gail,
+    "scale": scale,
+    "sweep": sweep,
+    "filming": filming,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

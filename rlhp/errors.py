@@ -5,11 +5,11 @@ from contextlib import contextmanager
 
 
 class RlhpError(Exception):
-    """Something that rlhp could not do. The command line prints the message and exits with 1."""
+    """Something that rlhp could not do. The message names the cause and the fix."""
 
 
 class InputError(RlhpError):
-    """A setting, file or environment that rlhp cannot use. The command line exits with 2."""
+    """A setting, file or environment that rlhp cannot use. The command line exits with 2, not 1."""
 
 
 def describe(error: BaseException) -> str:

@@ -40,13 +40,13 @@ def gather_lessons(folder: RunFolder, config: Config, recipe: Recipe, found: Sur
                 f"This run's agent has already trained {'from other' if stored else 'without'} demonstrations. "
                 f"Start a new run; to bring the labels along, first run: rlhp import NEW_RUN {folder.path}"
             )
-        return stored and Lessons(stored)
+        return Lessons(stored) if stored else None
     shown = None
     if config.demos:
         shown = stored if stored and _is_gone(config, before) else _read(config, trust)
         require_fit(shown, config.demos, recipe.name, found)
     if not config.expert:
-        return shown and Lessons(shown)
+        return Lessons(shown) if shown else None
 
     from rlhp.api.trained import open_source
     from rlhp.learning.evaluation import demonstrate

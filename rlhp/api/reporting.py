@@ -51,7 +51,7 @@ def find_runs(folder: Path) -> list[RunFolder]:
 
 
 def report(folders: Sequence[Path]) -> list[Setting]:
-    runs = {}
+    runs: dict[Path, RunFolder] = {}
     for folder in folders:
         if not (found := find_runs(folder.expanduser())):
             raise InputError(f"{folder} {'holds no run' if folder.exists() else 'does not exist'}. Check the path.")

@@ -59,7 +59,7 @@ def write_minari(folder: Path, found: Episodes) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with files.scratch_folder(folder.parent) as scratch:
         data = Path(scratch, "data").absolute()
-        storage = MinariStorage.new(data, *map(spaces.from_json, found.spaces or ()), jpeg_encoding=False)  # type: ignore[arg-type]
+        storage = MinariStorage.new(data, *map(spaces.from_json, found.spaces or ()), jpeg_encoding=False)
         storage.update_metadata(
             {
                 "dataset_id": name if re.search(r"-v\d+$", name) else f"{name}-v0",
@@ -71,6 +71,6 @@ def write_minari(folder: Path, found: Episodes) -> None:
             last = np.arange(len(clip)) == len(clip) - 1
             arrays = {"observations": clip.observations, "actions": clip.actions, "rewards": clip.true_rewards}
             endings = {"terminations": last & clip.terminated, "truncations": last & (not clip.terminated)}
-            storage.update_episodes([EpisodeBuffer(**arrays, **endings)])  # type: ignore[arg-type]
+            storage.update_episodes([EpisodeBuffer(**arrays, **endings)])
         folder.mkdir(exist_ok=True)
         data.rename(folder / "data")

@@ -128,7 +128,7 @@ def as_array(value: Any) -> np.ndarray:
             raise ValueError(f"it has a {full_name(value)} where an array was expected")
     if isinstance(data, Record):  # protocol 2 keeps bytes as text
         data = data.arguments[0].encode("latin-1")
-    return np.frombuffer(data, as_dtype(dtype)).reshape(shape, order=order)  # type: ignore[arg-type]
+    return np.frombuffer(data, as_dtype(dtype)).reshape(shape, order=order)  # type: ignore[call-overload]
 
 
 def as_dtype(value: Any) -> np.dtype:

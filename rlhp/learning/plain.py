@@ -26,8 +26,9 @@ def write_plain_policy(saved: Checkpoint, path: Path) -> None:
     kwargs = policy_kwargs(shell.observation_space, saved.about["net_arch"])
     del kwargs["optimizer_kwargs"]
     if isinstance(shell.action_space, gym.spaces.Box):
-        ours.action_net.weight.mul_(ours.half_range[:, None])
-        ours.action_net.bias.mul_(ours.half_range).add_(ours.middle)
+        last: Any = ours.action_net
+        last.weight.mul_(ours.half_range[:, None])
+        last.bias.mul_(ours.half_range).add_(ours.middle)
     if not len(ours.features_extractor.eyes):
         del kwargs["features_extractor_class"], kwargs["features_extractor_kwargs"]
         for layer in ours.first_layers():

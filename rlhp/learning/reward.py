@@ -127,7 +127,7 @@ class RewardNet(nn.Module):
         """(steps,): the reward."""
         return self.scale * self.logits(self.step_features(inputs))
 
-    def frozen(self, dtype: type = np.float32) -> Reward:
+    def frozen(self, dtype: type[np.floating] = np.float32) -> Reward:
         """The reward as it is now, with the members folded into one. PPO calls it at every vector step, where
         torch's cost for each operation would outweigh the arithmetic."""
         split, head = 1 + len(self.mean), self.head.double() * self.scale / self.members

@@ -1,7 +1,6 @@
 """Where the agent's reward comes from. The loop is the same for each source."""
 
 from collections.abc import Iterator
-from typing import Protocol
 
 from rlhp.envs.survey import Survey
 from rlhp.learning.agent import Agent
@@ -14,7 +13,7 @@ from rlhp.storage import labels, rounds
 from rlhp.types import Gatherer, Reward
 
 
-class Source(Protocol):
+class Source:
     """A source overrides the steps that it needs."""
 
     net: RewardNet | None = None  # saved with each round

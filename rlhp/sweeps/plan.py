@@ -67,7 +67,7 @@ def read_sweep(path: Path) -> tuple[SweepFile, list[Trial]]:
 
 def flat(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested tables under dotted keys."""
-    found = {}
+    found: dict[str, Any] = {}
     for key, value in table.items():
         found |= flat(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
     return found

@@ -1,0 +1,126 @@
+"""The two promises, and the manual: what was public stays, what was stored opens, and the examples run."""
+
+import base64
+import contextlib
+import itertools
+import re
+import shlex
+import sqlite3
+import typing
+
+import numpy as np
+import pytest
+import reference
+from helpers import ROOT, Running, command, live_labels, reported, stored_clip, succeeds
+from test_notebooks import kernel_in
+
+import rlhp
+from rlhp.api.fitting import Fit
+from rlhp.config import keys
+from rlhp.learning.evaluation import Evaluation
+from rlhp.storage.status import Status
+from rlhp.sweeps.plan import SweepFile
+
+RELEASED = ROOT / "tests" / "released"
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+LEVELS = np.float32([[0.2], [0.8]])
+# What the stored run gave when it was made.
+P_LEFT, REWARDS, RETURN = [1.0, 0.5, 1.0, 1.0], [-0.8507, 0.82302], 6.0052
+
+
+def surface():
+    for name, one in reference.commands().items():
+        yield " ".join(["rlhp", name, *(part.metavar for part in one.params if part.param_type_name == "argument")])
+        yield from (f"rlhp {name} {part.opts[0]}" for part in one.params if part.param_type_name == "option")
+    yield from (f"config {key}" for key, _ in keys())
+    yield from (f"sweep {key}" for key in SweepFile.model_fields)
+    for name, kind in (("status", Status), ("evaluate", Evaluation), ("fit", Fit)):
+        yield from (f"json {name} {key}" for key in typing.get_type_hints(kind))
+    yield from (
+        f"python {name}"
+        for name in re.findall(r"`((?:rlhp)?\.\w+(?:\(.*\))?)`(?:\n| \|)", "".join(reference.python_sections()))
+    )
+
+
+def test_the_public_surface_is_the_listed_one():
+    assert sorted(surface()) == (RELEASED / "surface.txt").read_text().splitlines()
+
+
+def unpacked(name, into):
+    for path in filter(lambda one: one.is_file(), (RELEASED / name).rglob("*")):
+        target = into / path.relative_to(RELEASED / name)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if path.suffix == ".sql":
+            with contextlib.closing(sqlite3.connect(target.with_suffix(".db"))) as db:
+                db.executescript(path.read_text())
+        elif path.suffix == ".base64":
+            target.with_suffix("").write_bytes(base64.b64decode(path.read_text()))
+        else:
+            target.write_bytes(path.read_bytes())
+    return into
+
+
+def assert_the_stored_models(source):
+    assert rlhp.load_reward(source).predict(LEVELS, [1, 1], LEVELS) == pytest.approx(REWARDS, abs=1e-4)
+    assert rlhp.evaluate(source, episodes=3)["mean_return"] == pytest.approx(RETURN, abs=1e-3)
+
+
+def test_a_run_of_format_1_opens_whole_and_resumes(run):
+    status = reported("status", unpacked("run-1", run))
+    assert [status[key] for key in ("labels", "skips", "steps", "rounds")] == [4, 1, 256, 1]
+    assert [row["p_left"] for row in rlhp.open_run(run).preferences()] == P_LEFT
+    assert stored_clip(run, 1).observations.shape == (5, 1)
+    assert_the_stored_models(run)
+    before = live_labels(run)
+    succeeds("train", run, "--labeler", "synthetic", "--labels", 6, "--steps", 512)
+    assert live_labels(run)[:5] == before and [one["steps"] for one in rlhp.open_run(run).rounds()] == [256, 512]
+
+
+def test_an_export_of_format_1_loads_and_imports(run, tmp_path):
+    assert_the_stored_models(export := unpacked("export-1", tmp_path / "export"))
+    succeeds("import", run, export)
+    assert [row["p_left"] for row in rlhp.open_run(run).preferences()] == P_LEFT
+
+
+def test_the_reference_is_up_to_date():
+    assert reference.PAGE.read_text() == reference.reference(), "run: make reference"
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def command_lines(page):
+    lines = (line for block in blocks(page, "sh") for line in block.splitlines())
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("rlhp ")]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_a_page_has_only_real_commands_and_links(page):
+    for name, *arguments in command_lines(page):
+        reference.commands()[name].make_context(name, arguments)
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        assert (path := page.parent / (target or page.name)).exists()
+        headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in headings]
+
+
+def smaller(text):
+    return re.sub(r"(steps[= ])[\d_]+", r"\g<1>4096", re.sub(r"(labels[= ])\d+", r"\g<1>4", text))
+
+
+def test_the_readmes_examples_run(tmp_path, open_tab):
+    """As written, but for smaller budgets."""
+    for arguments in (shlex.split(smaller(shlex.join(line))) for line in command_lines(PAGES[0])):
+        if arguments[0] == "train" and "--labeler" not in arguments:
+            with Running(*arguments, "--port", 0, cwd=tmp_path) as trainer:
+                open_tab(trainer.link).answer("1")
+        else:
+            result = command(*arguments, cwd=tmp_path)
+            assert result.returncode == 0, result.stderr
+    with kernel_in(tmp_path) as run_cell:
+        for block in blocks(PAGES[0], "python"):
+            run_cell(smaller(block), itertools.cycle("12"))
+    assert [reported("status", tmp_path / "runs" / name)["state"] for name in ("notebook", "batch", "second")] == [
+        "finished"
+    ] * 3
