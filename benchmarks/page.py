@@ -27,11 +27,11 @@ from rlhp.filming.camera import Camera
 from rlhp.storage import queries, rounds
 from rlhp.storage.folder import RunFolder
 
-HERE = Path(__file__).parent
-sys.path.append(str(HERE.parent / "tests"))
+sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from browsing import Tab, launch
 from helpers import Running, free_port, lamp_clip, new_run, queued_run, serving, sql, until
 
+HERE = Path(__file__).absolute().parent
 PRESSES = 60
 # From the key press until each of two videos with a new source has presented a frame past its first.
 WATCH = """() => {

@@ -20,8 +20,8 @@ INTRODUCTION = """# Reference
 
 <!-- Written by `make reference`. Change the code's help and docstrings, not this file. -->
 
-What is on this page is public, and keeps working in every later version. So do the `--json` keys, the `preferences` view
-and the files in [formats](formats.md). Everything else is internal.
+What is on this page is public, and keeps working in every later version. So do the `--json` keys, the
+`preferences` view and the files in [formats](formats.md). Everything else is internal.
 
 ## Commands
 
@@ -30,7 +30,8 @@ Exit codes: 0 done, 1 failed, 2 bad usage or input, 130 interrupted.
 SETTINGS = """## Config keys
 
 Give them in a TOML file with `--config`, one at a time with `--set ppo.gamma=0.98`, or in Python as
-`rlhp.Config(ppo={"gamma": 0.98})`. Flags win over `--set`, which wins over the file. A run stores them all in its `config.toml`.
+`rlhp.Config(ppo={"gamma": 0.98})`. Flags win over `--set`, which wins over the file.
+A run stores them all in its `config.toml`.
 """
 
 

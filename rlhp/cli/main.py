@@ -1,6 +1,7 @@
 """The `rlhp` command. Heavy modules are imported inside each command, so that `--help` is quick."""
 
 import errno
+import io
 import sys
 from collections.abc import Callable
 
@@ -33,6 +34,8 @@ for command in COMMANDS:
 
 def main() -> None:
     show_warnings()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a name that the terminal's encoding lacks is no reason to fail
     try:
         cli(prog_name="rlhp")
     except RlhpError as error:

@@ -1,5 +1,6 @@
 """A table of labels that points into a file of episodes."""
 
+import logging
 import math
 import re
 from collections.abc import Iterator, Mapping
@@ -20,10 +21,12 @@ COLUMNS = (*WINDOWS, "choice", *WHOLE, "p_left", "labeler", "created_at", "secon
 BY_P_LEFT: dict[float, Choice] = {1: "left", 0: "right", 0.5: "tie"}
 MOST_ROWS = 250_000
 NOBODY = "imported"
+log = logging.getLogger(__name__)
 
 
 def read_labels(path: Path, episodes: Episodes, *, one_means: Side | None) -> Iterator[Given]:
     by_number, size, count = dict(zip(episodes.numbers, episodes.clips, strict=True)), 0, 0
+    warned = False
     for count, (line, row) in enumerate(tables.read_rows(path, COLUMNS), 1):
         try:
             given = _label(row, by_number, one_means)
@@ -32,6 +35,12 @@ def read_labels(path: Path, episodes: Episodes, *, one_means: Side | None) -> It
         if count > MOST_ROWS:
             raise InputError(f"{path} has more rows than the limit of {MOST_ROWS:,}. Split it into parts.")
         archives.require_size(f"With its clips, {path}", size := size + size_of(given.left) + size_of(given.right))
+        if row.get("created_at") and given.created_at is None and not warned:
+            warned = True
+            log.warning(
+                "%s, line %d: created_at is %r, not ISO 8601 such as 2026-03-14T10:00. The import's time stands in.",
+                *(path, line, row["created_at"][:40]),
+            )
         yield given
     if not count:
         raise InputError(f"{path} has a header but no labels.")
