@@ -38,18 +38,21 @@ WITHOUT: dict[str, dict[str, Any]] = {
     "expected mistakes": {"reward": {"mistake_rate": 0}},
     "relevance": {".fit.RELEVANCE_DOUBT": 1e9},
     "the noise floor": {".policy.Policy.keep_exploring": unchanged},
-    "the pull from saturation": {".policy.PULL_BACK": 0},
 }
 MISTAKEN = {"teacher": {"kind": "mistaken"}}
 # Each task: its settings, its seeds, and the ideas to leave out.
 TASKS: dict[str, tuple[dict[str, Any], range, list[str]]] = {
-    "HalfCheetah-v5": ({"labels": 100, "steps": 120_000} | MISTAKEN, range(100, 105), ["nothing", *list(WITHOUT)[7:]]),
+    "HalfCheetah-v5": (
+        {"labels": 100, "steps": 120_000} | MISTAKEN,
+        range(100, 105),
+        ["nothing", "chosen pairs", *list(WITHOUT)[7:]],
+    ),
     "Acrobot-v1": (
         {"labels": 60, "steps": 60_000} | MISTAKEN,
         range(100, 108),
-        ["nothing", "expected mistakes", "relevance"],
+        ["nothing", "chosen pairs", "exploration"],
     ),
-    "Pendulum-v1": ({"labels": 40, "steps": 60_000} | MISTAKEN, range(100, 112), list(WITHOUT)),
+    "Pendulum-v1": ({"labels": 40, "steps": 60_000} | MISTAKEN, range(100, 110), list(WITHOUT)[:7]),
 }
 
 

@@ -187,6 +187,8 @@ def _explain(key: str, problem: Mapping[str, Any]) -> str:
     if problem["type"] == "model_type":
         inside = ", ".join(name for name, _ in keys() if name.startswith(f"{key}."))
         return f"{key} is a table of settings, not a value. Its keys are {inside}."
+    if key == "env":
+        return f"env cannot be {problem['input']!r}. Give an id, or the class or a function that makes the environment."
     if problem["type"] != "extra_forbidden":
         reason = problem["msg"].removeprefix("Value error, ")
         return f"{key} cannot be {problem['input']!r}: {reason[0].lower()}{reason[1:]}."

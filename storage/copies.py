@@ -38,6 +38,7 @@ class Manifest(BaseModel):
     format: int = FORMAT
     run: str
     history: list[str]  # a mark for each label given, and each retracted
+    steps: int  # that the agent has trained
     files: dict[str, list[Digest]]
 
 
@@ -54,15 +55,22 @@ def push(folder: RunFolder, remote: Remote) -> Moved:
         remote.require_bucket()
         before, stored = read_manifest(remote), remote.sizes("pieces")
         paths = _snapshot(folder, Path(scratch))
-        identity, history = _identify(paths["run.db"])
+        identity, history, steps = _identify(paths["run.db"])
+        if not before and not stored and remote.holds_other_files():
+            raise InputError(f"{remote.url} is neither empty nor a pushed run. Give an address of the run's own.")
         if before and before.run != identity:
             raise InputError(f"{remote.url} holds a copy of another run. Give another address.")
         if before and (ahead := set(before.history) - set(history)):
             raise InputError(
-                f"{remote.url} has {len(ahead):,} labels or retractions that this run lacks. Pull it first; or, to "
-                "keep both, pull it to a new folder, import this run into that, and push that."
+                f"{remote.url} has labels or retractions that this run lacks ({len(ahead):,}). Pull it first. If both "
+                "have new ones, pull it to a new folder, import this run into that, and go on there."
             )
-        manifest, sent = Manifest(run=identity, history=history, files={}), []
+        if before and before.steps > steps:
+            raise InputError(
+                f"The agent in {remote.url} has trained further: {before.steps:,} steps against {steps:,}. "
+                "Pull it first, or push to another address."
+            )
+        manifest, sent = Manifest(run=identity, history=history, steps=steps, files={}), []
 
         def new_pieces() -> Iterator[tuple[str, bytes]]:
             for name, path in paths.items():
@@ -116,16 +124,23 @@ def _in_parallel(work: Callable[[Any], Any], items: Iterable[Any]) -> None:
             list(pool.map(work, batch))
 
 
-def _identify(database: Path) -> tuple[str, list[str]]:
+def _identify(database: Path) -> tuple[str, list[str], int]:
     with connect(database) as db:
         require_sound(db, database)
-        return run_id(db), _history(db.conn)
+        return run_id(db), _history(db.conn), _steps(db.conn)
+
+
+def _steps(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("SELECT coalesce(max(steps), 0) FROM rounds").fetchall()[0][0])
 
 
 def _history(connection: sqlite3.Connection) -> list[str]:
+    """By content, not by id, so that a label keeps its mark when it is imported into another copy."""
     marks = []
     for *label, retracted in connection.execute(
-        "SELECT id, labeler, choice, created_at, retracted_at IS NOT NULL FROM labels ORDER BY id"
+        """SELECT (SELECT digest FROM clips WHERE id = left_clip), (SELECT digest FROM clips WHERE id = right_clip),
+                  labeler, choice, created_at, retracted_at IS NOT NULL
+           FROM labels JOIN queries ON queries.id = query_id ORDER BY labels.id"""
     ):
         mark = hashlib.blake2b(repr(label).encode(), digest_size=8).hexdigest()
         marks += [mark, f"-{mark}"][: 1 + retracted]
@@ -156,7 +171,7 @@ def pull(remote: Remote, folder: RunFolder, *, wanted: Callable[[str], bool] = b
     with folder.claimed(), files.scratch_folder(folder.path) as scratch:
         if folder.exists:
             with folder.connect() as db:
-                _require_nothing_lost(run_id(db), _history(db.conn), manifest.run, manifest.history, folder)
+                _require_nothing_lost(folder, run_id(db), db.conn, manifest.run, manifest.history, manifest.steps)
         staged, received = {name: Path(scratch, name.replace("/", "-")) for name in targets}, []
 
         def fetch(name: str) -> None:
@@ -184,13 +199,21 @@ def pull(remote: Remote, folder: RunFolder, *, wanted: Callable[[str], bool] = b
     return Moved(len(targets), len(received), sum(received))
 
 
-def _require_nothing_lost(ours: str, history: list[str], theirs: str, incoming: list[str], folder: RunFolder) -> None:
-    if ours != theirs:
+def _require_nothing_lost(
+    folder: RunFolder, identity: str, ours: sqlite3.Connection, theirs: str, history: list[str], steps: int
+) -> None:
+    if identity != theirs:
         raise InputError(f"{folder.path} is another run. Pull to a new folder.")
-    if local := set(history) - set(incoming):
+    if local := set(_history(ours)) - set(history):
         raise InputError(
-            f"{folder.path} has {len(local):,} labels or retractions that the copy lacks, so it was left as it is. "
-            f"Push it first; or, to keep both, pull to a new folder and run: rlhp import NEW_FOLDER {folder.path}"
+            f"{folder.path} has labels or retractions that the copy lacks ({len(local):,}), so it was left as it is. "
+            f"Push it first. If both have new ones, pull to a new folder, run `rlhp import NEW_FOLDER {folder.path}`, "
+            "and go on there."
+        )
+    if _steps(ours) > steps:
+        raise InputError(
+            f"The agent in {folder.path} has trained further: {_steps(ours):,} steps against {steps:,}. "
+            "Push it first, or pull to a new folder."
         )
 
 
@@ -215,7 +238,7 @@ def _install(folder: RunFolder, staged: dict[str, Path], targets: dict[str, Path
             ours.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;")
         except sqlite3.OperationalError:
             raise RlhpError(f"{folder.path} is in use. Stop its page first.") from None
-        _require_nothing_lost(incoming[0], _history(ours), *incoming, folder)
+        _require_nothing_lost(folder, incoming[0], ours, *incoming)
         move_files()
         with contextlib.closing(sqlite3.connect(database)) as theirs:
             theirs.backup(ours)

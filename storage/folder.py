@@ -28,12 +28,20 @@ class RunFolder:
     @classmethod
     def at(cls, path: str | os.PathLike[str]) -> Self:
         """The folder where a run is, or would be. Absolute, since a notebook may change directory."""
+        if not isinstance(path, str | os.PathLike):
+            raise InputError(f"The run's folder comes first, such as 'runs/a', but this is a {type(path).__name__}.")
         return cls(Path(path).expanduser().absolute())
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> Self:
         folder = cls.at(path)
         folder._require_database()
+        for mark, kind, way in (
+            ("rlhp.json", "an export", f"import RUN {path}"),
+            ("rlhp-copy.json", "a pushed copy", f"pull {path} RUN"),
+        ):
+            if not folder.exists and (folder.path / mark).exists():
+                raise InputError(f"{path} is {kind}, not a run. To make a run of it: rlhp {way}")
         if not folder.exists:
             found = "holds no run.db" if folder.path.is_dir() else "is not a folder"
             raise InputError(

@@ -65,6 +65,16 @@ class Remote:
         found: dict[str, Any] = self.fs.find(root, detail=True)
         return {path.removeprefix(root).lstrip("/"): about["size"] for path, about in found.items()}
 
+    def holds_other_files(self) -> bool:
+        with contextlib.suppress(FileNotFoundError):
+            names = (
+                path.rstrip("/").rpartition("/")[2]
+                for path in self.fs.ls(self.root, detail=False)
+                if path != f"{self.root}/"
+            )
+            return any(name != "pieces" and not name.startswith(".") for name in names)
+        return False
+
     def read(self, name: str, most: int) -> bytes | None:
         """Up to `most` bytes, or None if there is no such file."""
         try:

@@ -25,6 +25,10 @@ class Entry:
 _FILTER = """FROM labels JOIN queries ON queries.id = query_id WHERE retracted_at IS NULL
              AND (:labeler IS NULL OR labeler = :labeler) AND (:choice IS NULL OR choice = :choice)"""
 
+# The answers to a disputed pair stand side by side.
+DOUBTFUL_FIRST = """CASE WHEN disputed THEN 0.5 + abs(coalesce(held_out, 0.5) - 0.5) ELSE doubt END DESC,
+                    query_id DESC"""
+
 
 def count(db: Database, *, labeler: str | None, choice: Choice | None) -> int:
     return int(scalar(db, f"SELECT count(*) {_FILTER}", {"labeler": labeler, "choice": choice}))
@@ -34,7 +38,7 @@ def entries(
     db: Database, *, labeler: str | None, choice: Choice | None, suspect_first: bool, offset: int, limit: int
 ) -> list[Entry]:
     """Live labels, newest first; or first those that people dispute or the model doubts."""
-    order = "disputed + (doubt > 0.5) DESC, doubt DESC, labels.id DESC" if suspect_first else "labels.id DESC"
+    order = DOUBTFUL_FIRST if suspect_first else "labels.id DESC"
     sql = f"""
         SELECT labels.id, query_id, labeler, choice, created_at, left_clip, right_clip,
                answers > 1 AND choice != 'skip' AND EXISTS (

@@ -36,6 +36,8 @@ def read_progress(folder: RunFolder, db: Database) -> Progress:
         more_to_do = steps < config.steps or (asks(config) and given < config.labels)
         if state != "failed" and (state != "finished" or more_to_do):
             state, message = "stopped", "The trainer is not running. `rlhp train` on this run resumes it."
+        if config.env is None:
+            message = "It has no environment yet. `rlhp fit` needs none; `rlhp train` needs --env."
     return Progress(state, message, config.task, given, label_budget(config), steps, config.steps)
 
 

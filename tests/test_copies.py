@@ -144,6 +144,19 @@ def test_neither_side_overwrites_labels_that_only_the_other_has(trained, tmp_pat
     succeeds("push", both, remote)
     assert {"Ada", "Bo"} < {name for _, name, _ in live_labels(both)}
     assert rlhp.evaluate(remote) == rlhp.evaluate(trained)
+    succeeds("pull", remote, copy)
+    assert dump(copy) == dump(both)
+
+
+def test_neither_side_overwrites_an_agent_that_has_trained_further(trained, tmp_path):
+    old = shutil.copytree(trained, tmp_path / "old")
+    succeeds("push", trained, remote := tmp_path / "remote")
+    succeeds("train", trained, "--steps", 2304)
+    assert "2,304 steps against 2,048" in refusal(inline("pull", remote, trained))
+    succeeds("push", trained, remote)
+    assert "2,304 steps against 2,048" in refusal(inline("push", old, remote))
+    assert "neither empty nor a pushed run" in refusal(inline("push", old, tmp_path))
+    assert "is a pushed copy" in refusal(inline("push", remote, trained))
 
 
 @pytest.mark.parametrize("name", ["../escaped", "/tmp/escaped", "tokens.json", "videos/1.mp4"])

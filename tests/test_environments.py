@@ -106,3 +106,22 @@ def test_learned_reward_pays_the_reward_of_each_step(trained):
     assert paid == reward.predict([before], [2], [after])[0] and info["original_reward"] == pytest.approx(after[0])
     with pytest.raises(rlhp.RlhpError, match=r"Box\(1,\), but the environment has Box\(3,\)"):
         rlhp.LearnedReward(gym.make("Pendulum-v1"), reward)
+
+
+class OldStyle(toys.Lamp):
+    def step(self, action):
+        return self.observe(), 0.0, False, {}
+
+
+def test_usual_slips_in_naming_or_writing_an_environment_get_their_fix(run, monkeypatch):
+    monkeypatch.chdir(ROOT / "tests")
+    assert "--env toys:MyEnv" in refusal(inline("check", "--env", "toys.py"))
+    assert "Did you mean 'Lamp'?" in refusal(inline("check", "--env", "toys:lamp"))
+    assert "must end in .mp4" in refusal(inline("check", "--env", "toys:Lamp", "--clip", "a.gif"))
+    for slip, fix in (
+        (lambda: rlhp.Config(env=toys.Lamp()), "or the class"),
+        (lambda: rlhp.train(quick()), "folder comes first"),
+        (lambda: rlhp.train(run, quick(env=OldStyle), gatherer=brighter), "terminated, truncated"),
+    ):
+        with pytest.raises(rlhp.RlhpError, match=fix):
+            slip()

@@ -98,6 +98,7 @@ def test_a_batch_runs_export_is_complete_and_holds_no_token_or_formula(run, tmp_
     succeeds("import", tmp_path / "again", out)
     assert {row["labeler"] for row in rlhp.open_run(tmp_path / "again").preferences()} == {teacher.name}
     assert "0 labels" in succeeds("import", run, out)
+    assert rlhp.load_reward(out / "reward.safetensors") and rlhp.load_policy(out / "policy.safetensors")
 
 
 def test_exporting_while_the_run_trains_shows_one_moment(run, tmp_path, caplog):
@@ -116,6 +117,11 @@ def test_exporting_while_the_run_trains_shows_one_moment(run, tmp_path, caplog):
 
 def test_an_export_does_not_go_among_other_files(trained, tmp_path):
     assert "neither empty nor an earlier export" in refusal(inline("export", trained, tmp_path))
+    succeeds("import", tmp_path / "other", trained)
+    succeeds("export", tmp_path / "other", out := tmp_path / "out")
+    assert "an export of another run" in refusal(inline("export", trained, out))
+    assert "not an earlier recording" in refusal(inline("record", trained, out / "clips.npz"))
+    assert "is an export" in refusal(inline("status", out))
 
 
 def test_metrics_reach_tensorboard(trained):

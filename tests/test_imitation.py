@@ -27,6 +27,7 @@ def test_imitation_learns_and_resumes_without_its_file(run, tmp_path, lamp_demos
     assert reported("evaluate", run)["mean_return"] > 30  # random actions get 20
     assert ("reward.safetensors" in succeeds("export", run, tmp_path / "out")) == (algorithm == "gail")
     assert str(tmp_path) not in (tmp_path / "out" / "config.toml").read_text()
+    assert f"--expert {run}" in refusal(inline("train", run, "--labels", 5))
     other = save_episodes(tmp_path / "other.npz", features=1)
     assert "already trained from other demonstrations" in refusal(inline("imitate", run, "--demos", other))
 

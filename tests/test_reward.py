@@ -11,6 +11,7 @@ import rlhp
 from rlhp.config import RewardSettings
 from rlhp.learning.choosing import informative_pairs
 from rlhp.learning.fit import Comparisons, bradley_terry_loss, fit
+from rlhp.learning.optimizer import Adam
 from rlhp.learning.preferences import predict
 from rlhp.learning.reward import RewardNet
 from rlhp.learning.schedule import Schedule
@@ -116,3 +117,16 @@ def test_each_teacher_errs_in_its_own_way_on_negative_rewards_too(kind, answer, 
 def test_the_myopic_teacher_remembers_the_end():
     pair = paid(2, *[0] * 20), paid(*[0] * 20, 1)
     assert (rlhp.SyntheticGatherer()(*pair), rlhp.SyntheticGatherer("myopic")(*pair)) == ("left", "right")
+
+
+def test_our_adam_takes_the_same_steps_as_torchs_even_across_a_reload():
+    ours, theirs = (torch.tensor([1.0, -2.0], requires_grad=True) for _ in range(2))
+    optimizers = [Adam([ours], 0.1), torch.optim.Adam([theirs], 0.1)]
+    for _ in range(20):
+        for weights, optimizer in zip((ours, theirs), optimizers, strict=True):
+            optimizer.zero_grad()
+            (weights**4).sum().backward()
+            optimizer.step()
+        saved, optimizers[0] = optimizers[0].state_dict(), Adam([ours], 0.1)
+        optimizers[0].load_state_dict(saved)
+    torch.testing.assert_close(ours, theirs)

@@ -128,7 +128,7 @@ def test_a_policy_and_a_reward_take_raw_observations_in_any_batch(run):
         (["--env", "toys:Blind-v0", "--port", 0], "cannot be filmed"),
         (["--env", "Pendulum-v1", "--labeler", "none"], "no labels to train from"),
         (["--env", "Pendulum-v1", "--labeler", "human"], "'browser', 'synthetic' or 'none'"),
-        ([], "No environment was given"),
+        ([], "There is no run at"),
     ],
 )
 def test_a_run_that_cannot_start_says_why_and_leaves_nothing(run, arguments, message):
@@ -141,3 +141,31 @@ def test_a_folder_that_is_not_a_run_is_refused_and_left_alone(tmp_path, name):
     (tmp_path / "thesis.tex").touch()
     assert "is not a" in refusal(inline(name, tmp_path, *["--env", "Pendulum-v1"] * (name == "train")))
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
+
+
+def test_likely_slips_on_resuming_are_pointed_out(run):
+    rlhp.train(run, quick(steps=512), gatherer=brighter)
+    assert "already trained for 512 steps" in refusal(inline("train", run, "--steps", 100))
+    said = inline("train", run, "--labeler", "synthetic", "--labels", 11, "--set", "env_kwargs.pay=0").stderr
+    assert all(
+        text in said for text in ("paid only 0", "join other labelers", "another env_kwargs", "512/512 steps] Start")
+    )
+
+
+def test_while_answers_are_ties_it_explores_and_does_not_train(run):
+    def weights():
+        return rlhp.load_policy(run).action_net.weight
+
+    rlhp.train(
+        run, quick(labels=40, steps=4096, queries={"rounds": 16}), gatherer=lambda *_: "tie", callback=stop_soon()
+    )
+    untrained = weights()
+    rlhp.train(run, gatherer=lambda *_: "tie", callback=stop_soon())
+    assert torch.equal(weights(), untrained)
+    rlhp.train(run, gatherer=brighter)
+    assert not torch.equal(weights(), untrained)
+
+
+def stop_soon():
+    calls = itertools.count()
+    return lambda *_: next(calls) < 200

@@ -9,12 +9,15 @@ from rlhp.envs import spaces
 from rlhp.envs.display import surveyed
 from rlhp.envs.recipe import Recipe
 from rlhp.envs.survey import clip_steps, resolve
+from rlhp.errors import InputError
 from rlhp.filming.renderer import Renderer
 from rlhp.filming.worker import Job
 
 
 def check(settings: Mapping[str, Any], sample: Path) -> Iterator[tuple[str, str]]:
     """Findings as they are made, each under a title. Raises at the first thing that would stop a run."""
+    if sample.suffix.lower() != ".mp4":
+        raise InputError(f"The sample clip is an MP4, so its name must end in .mp4, and {sample} does not.")
     config = Config(**settings)
     recipe = Recipe.of(config)
     with surveyed(recipe) as found:

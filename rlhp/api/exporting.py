@@ -35,7 +35,11 @@ def export(run: PathLike, target: PathLike) -> list[str]:
     """Every file shows the run at one moment, even while it trains. Returns their names."""
     folder = RunFolder.open(run)
     config = folder.read_config()
-    with exports.assembling(Path(target).expanduser()) as into, folder.connect() as db, snapshot_read(db):
+    with (
+        folder.connect() as db,
+        exports.assembling(Path(target).expanduser(), environment.run_id(db)) as into,
+        snapshot_read(db),
+    ):
         own = Own.of_run(str(run), folder, db)
         count, versions = exports.write_data(db, into), environment.stored_versions(db)
         places = {key: source_name(place) for key in ("demos", "expert") if (place := getattr(config, key))}
@@ -48,7 +52,7 @@ def export(run: PathLike, target: PathLike) -> list[str]:
             _write_reel(folder, db, config, own.with_policy, into)
         labelers = {one.name: one.labels for one in team.labelers(db)}
         write_card(into, config, read_status(folder, db), labelers=labelers, versions=versions)
-        exports.write_manifest(into, labels=count, both=environment.stored_spaces(db), versions=versions)
+        exports.write_manifest(db, into, labels=count)
         return sorted(path.name for path in into.iterdir())
 
 

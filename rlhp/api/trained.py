@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 from sqlite_utils import Database
@@ -49,9 +50,16 @@ class Own:
         )
         return cls(name, export.settings(), policy, reward)
 
+    @classmethod
+    def of_file(cls, path: Path) -> Self:
+        """One model of an export, or a checkpoint."""
+        saved = Checkpoint.read(path)
+        settings = read_settings(path.parent / exports.CONFIG) if exports.is_export(path.parent) else {}
+        return cls(str(path), settings, *(saved if saved.part(name) else None for name in ("policy", "reward")))
+
     def require_agent(self) -> Checkpoint:
         if self.with_policy is None:
-            raise InputError(f"{self.name} has no agent yet. Train one first, with rlhp train.")
+            raise InputError(f"{self.name} holds no agent. A run has one once it has finished a round.")
         return self.with_policy
 
     def policy(self, env: tuple[str, Survey] | None = None) -> Predictor:
@@ -89,6 +97,8 @@ def open_source(source: PathLike, *, trust: bool = False) -> Iterator[Own | Fore
             yield own
         elif exports.is_export(path):
             yield Own.of_export(str(source), exports.Export.open(path))
+        elif path.suffix == ".safetensors":
+            yield Own.of_file(path)
         else:
             yield Foreign(zoo.locate(path), trust)
 

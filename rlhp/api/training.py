@@ -12,24 +12,23 @@ from typing import Any, Literal
 
 from sqlite_utils import Database
 
+from rlhp.api import admission
 from rlhp.api.demonstrations import Lessons, gather_lessons
 from rlhp.api.places import PathLike
 from rlhp.api.runs import Run, ShowLinks
 from rlhp.app.launch import Page, PageOptions
-from rlhp.config import Config, asks, env_name, updated
-from rlhp.envs import spaces
+from rlhp.config import Config, asks, updated
 from rlhp.envs.display import surveyed
 from rlhp.envs.recipe import Recipe
 from rlhp.envs.survey import Survey, clip_steps, resolve
 from rlhp.errors import InputError
 from rlhp.exchange.demonstrations import to_learn_from
-from rlhp.exchange.importing import agree
 from rlhp.filming.renderer import Renderer
 from rlhp.filming.worker import Job
 from rlhp.learning.session import Session
 from rlhp.learning.teachers import SyntheticGatherer
 from rlhp.storage import environment, episodes, files, labels, rounds
-from rlhp.storage.database import require_sound, set_meta
+from rlhp.storage.database import set_meta
 from rlhp.storage.folder import RunFolder
 from rlhp.storage.snapshots import Snapshots
 from rlhp.types import Gatherer, Progress, Quit
@@ -74,7 +73,14 @@ def train(
     """
     if gatherer is not None and (not callable(gatherer) or isinstance(gatherer, type)):
         raise InputError(f"gatherer is {gatherer!r}. Pass a function (left, right), or rlhp.NotebookGatherer().")
-    return run_trainer(run, _given(config), Console(), gatherer=gatherer, callback=callback, trust=trust)
+    return run_trainer(
+        run,
+        admission.for_preferences(run, _given(config)),
+        Console(),
+        gatherer=gatherer,
+        callback=callback,
+        trust=trust,
+    )
 
 
 def imitate(
@@ -92,20 +98,15 @@ def imitate(
     a callback needs GAIL, since BC takes no steps in the environment.
     """
     flags = {key: value for key, value in (("demos", demos), ("algorithm", algorithm)) if value is not None}
-    return run_trainer(run, for_imitation(run, _given(config) | flags), Console(), callback=callback, trust=trust)
+    return run_trainer(
+        run, admission.for_imitation(run, _given(config) | flags), Console(), callback=callback, trust=trust
+    )
 
 
 def _given(config: Config | None) -> dict[str, Any]:
     if config is not None and not isinstance(config, Config):
         raise InputError(f"config is a {type(config).__name__}. Pass one such as rlhp.Config(env='Pendulum-v1').")
     return config.model_dump(exclude_unset=True) if config else {}
-
-
-def for_imitation(run: PathLike, settings: Mapping[str, Any]) -> Mapping[str, Any]:
-    folder = RunFolder.at(run)
-    if (settings.get("algorithm") or (folder.exists and folder.read_config().algorithm)) not in ("bc", "gail"):
-        raise InputError("Say how to imitate, with --algorithm bc or --algorithm gail (in Python, algorithm=).")
-    return settings
 
 
 def run_trainer(
@@ -123,14 +124,17 @@ def run_trainer(
         files.remove_orphans(folder.path)
         stack.callback(files.remove_orphans, folder.path)
         config = updated(folder.read_config() if folder.exists else Config(), settings)
-        _require_usable(config, gatherer, callback)
+        if config.env is None and not folder.exists:
+            raise InputError(f"There is no run at {path}. Check the path, or start one by adding: --env Pendulum-v1")
+        admission.require_usable(config, gatherer, callback)
         recipe = Recipe.of(config)
         in_browser = gatherer is None and asks(config) and config.labeler == "browser"
         page = stack.enter_context(Page(folder, console.page)) if in_browser else None
         found = stack.enter_context(surveyed(recipe))
         config = resolve(config, found)
         asking = gatherer is not None or asks(config)
-        both = _require_compatible(folder, config, found, asking=asking)
+        both = admission.require_compatible(folder, config, found, asking=asking)
+        admission.warn_of_surprises(folder, config, found, teacher=gatherer is None and config.labeler == "synthetic")
         lessons = gather_lessons(folder, config, recipe, found, trust=trust)
         renderer = None
         if in_browser or getattr(gatherer, "needs_video", False):
@@ -147,6 +151,7 @@ def run_trainer(
         watchers = [console.show_progress, getattr(gatherer, "watch", lambda _: None)]
         snapshots = stack.enter_context(Snapshots(folder, db))
         session = Session(folder, db, config, renderer, watchers, console.stop, snapshots)
+        session.steps = last.steps if (last := rounds.last_round(db)) else 0
         session.say("starting", "Starting up.")
         if page:
             page.start()
@@ -192,51 +197,6 @@ def _renderer(folder: RunFolder, config: Config, recipe: Recipe, found: Survey) 
     lengths = clip_steps(config, found), found.episode_steps
     job = Job(recipe, config.video, *lengths, trial, folder, live=not found.replays, load_actor=_load_actor)
     return Renderer(job, log_file=folder.logs / "renderer.log")
-
-
-def _require_usable(config: Config, gatherer: Gatherer | None, callback: Any) -> None:
-    """Refuse what the algorithm would silently ignore."""
-    algorithm, has_lessons = config.algorithm, bool(config.demos or config.expert)
-    if algorithm in ("bc", "gail") and not has_lessons:
-        raise InputError("There is nothing to imitate. Name the demonstrations with: --demos FILE")
-    if algorithm == "expert" and has_lessons:
-        raise InputError("An expert learns from the environment's reward alone. Leave out `demos` and `expert`.")
-    if algorithm == "bc" and callback:
-        raise InputError("BC takes no steps in the environment, so a callback would never fire. Leave it out.")
-    if algorithm != "preferences" and gatherer is not None:
-        raise InputError(f"This run's algorithm is {algorithm}, which asks for no labels. Leave the gatherer out.")
-
-
-def _require_compatible(folder: RunFolder, config: Config, found: Survey, *, asking: bool) -> environment.Spaces:
-    """Refuse what would not fit the labels and the agent that the run already has. Returns the run's spaces."""
-    given, trained, stored = 0, False, None
-    if folder.exists:
-        with folder.connect() as db:
-            require_sound(db, folder.database)
-            given, trained = len(labels.training_set(db)), rounds.last_round(db) is not None
-            stored = environment.stored_spaces(db)
-    both = agree(stored, environment.Spaces(list(map(spaces.to_json, found.spaces))), name=str(env_name(config)))
-    if config.algorithm == "preferences" and not (asking or given or config.demos or config.expert):
-        raise InputError(
-            f"{folder.path} has no labels to train from. Give some with --labeler browser, or use rlhp import."
-        )
-    if asking and not trained and given >= config.labels:
-        log.warning(
-            "The run's %d labels already fill its budget, so none will be asked. Raise it with --labels.", given
-        )
-    if trained:
-        before = folder.read_config()
-        for key, old_value, value in (
-            ("algorithm", before.algorithm, config.algorithm),
-            ("seed", before.seed, config.seed),
-            ("ppo.net_arch", before.ppo.net_arch, config.ppo.net_arch),
-        ):
-            if value != old_value:
-                raise InputError(
-                    f"This run's agent was trained with {key} = {old_value}, so it cannot go on with {value}. "
-                    f"For a new agent from the same labels, first run: rlhp import NEW_RUN {folder.path}"
-                )
-    return both
 
 
 def _teacher(config: Config, db: Database) -> Gatherer:

@@ -55,7 +55,7 @@ def fit(run: RunPath, sets: Sets = None, as_json: Json = False) -> None:
 def export(
     run: RunPath,
     folder: Annotated[
-        Path, typer.Argument(metavar="DIR", help="A new folder, or an earlier export.", show_default=False)
+        Path, typer.Argument(metavar="DIR", help="A new folder, or an earlier export of this run.", show_default=False)
     ],
 ) -> None:
     """Write out the policy, the reward, the labels and a reel."""

@@ -60,7 +60,10 @@ def evaluate(
 
     def lines(found: Mapping[str, Any]) -> dict[str, str]:
         spread = f"{found['mean_return']:,.1f} ± {found['std_return']:,.1f}"
-        return {"Return": f"{spread} over {counted(found['episodes'], 'episode')}"}
+        table = {"Return": f"{spread} over {counted(found['episodes'], 'episode')}"}
+        if found["mean_return"] == found["std_return"] == 0:
+            table["Note"] = "If the environment has no reward, watch the agent instead, with: rlhp label RUN"
+        return table
 
     settings = settings_from(None, sets, env=env)
     show(lambda: models.score(source, settings, episodes=episodes, seed=seed, trust=trust), lines, as_json)

@@ -1,6 +1,8 @@
 """The `rlhp` command. Heavy modules are imported inside each command, so that `--help` is quick."""
 
+import atexit
 import errno
+import gc
 import io
 import sys
 from collections.abc import Callable
@@ -33,6 +35,9 @@ for command in COMMANDS:
 
 
 def main() -> None:
+    # Collecting garbage among the objects that torch's import makes costs a second, at the start and at the exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     show_warnings()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a name that the terminal's encoding lacks is no reason to fail

@@ -32,6 +32,7 @@ class Terminal(contextlib.AbstractContextManager["Terminal"]):
 
     def __init__(self) -> None:
         self.last: Progress | None = None
+        self.showed_links = False
         self._console = Console(stderr=True)
         self._live = Live(console=self._console, auto_refresh=False, redirect_stdout=False)
         self._written: tuple[Progress | None, float] = (None, 0.0)
@@ -40,6 +41,7 @@ class Terminal(contextlib.AbstractContextManager["Terminal"]):
         self._live.stop()
 
     def show_links(self, links: Mapping[Any, str]) -> None:
+        self.showed_links = True
         self._live.update(Text(), refresh=True)
         self._live.stop()
         for role, link in links.items():

@@ -1,6 +1,7 @@
 """The commands that train a run, or serve its page."""
 
 import contextlib
+import shlex
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -64,7 +65,9 @@ def train(
     settings = settings_from(
         config, sets, env=env, task=task, labeler=labeler, seed=seed, demos=demos, expert=expert, **budgets
     )
-    _train(run, settings, page=(host, port, not no_open, tuple(allow_host or ())), trust=trust)
+    from rlhp.api.admission import for_preferences
+
+    _train(run, for_preferences(run, settings), page=(host, port, not no_open, tuple(allow_host or ())), trust=trust)
 
 
 def label(
@@ -106,7 +109,7 @@ def imitate(
     trust: Trust = False,
 ) -> None:
     """Train an agent from demonstrations alone."""
-    from rlhp.api.training import for_imitation
+    from rlhp.api.admission import for_imitation
 
     settings = settings_from(config, sets, env=env, demos=demos, algorithm=algorithm, steps=steps, seed=seed)
     _train(run, for_imitation(run, settings), trust=trust)
@@ -124,3 +127,8 @@ def _train(run: Path, settings: Mapping[str, Any], *, page: tuple[Any, ...] = ()
     if terminal.last is None or terminal.last.state != "finished":
         typer.echo(f"\nStopped. Every label is saved. To resume, run:\n  {command_again()}", err=True)
         raise typer.Exit(INTERRUPTED)
+    if terminal.showed_links:
+        name = shlex.quote(str(run))
+        typer.echo(
+            f"To see the page again: rlhp label {name}\nTo take the results out: rlhp export {name} DIR", err=True
+        )

@@ -146,13 +146,20 @@ def _find(name: str) -> EnvSpec | Callable[..., Any]:
             "Pass the factory again in Python, or name the environment with: --env module:Id"
         )
     module_name, _, env_id = name.rpartition(":")
+    if not module_name and env_id not in gym.registry and Path(f"{(stem := env_id.removesuffix('.py'))}.py").is_file():
+        raise InputError(f"{stem}.py is a file. Name the class or the id in it too, as in: --env {stem}:MyEnv")
     module = _import(module_name) if module_name else None
     if spec := gym.registry.get(env_id) or _newest_version(env_id):
         return spec
     # A class, but not just any callable: a stored config must not be able to run what it likes.
     if isinstance(found := getattr(module, env_id, None), type) and issubclass(found, gym.Env):
         return found
-    known = {known_id.lower(): known_id for known_id in gym.registry}
+    defined = [
+        key
+        for key, one in (vars(module) if module else {}).items()
+        if isinstance(one, type) and issubclass(one, gym.Env)
+    ]
+    known = {known_id.lower(): known_id for known_id in (*gym.registry, *defined)}
     nearest = difflib.get_close_matches(env_id.lower(), known, n=1, cutoff=0.7)
     newest = _newest_version(env_id.rpartition("-v")[0])
     hint = f" Did you mean {newest.id if newest else known[nearest[0]]!r}?" if newest or nearest else ""

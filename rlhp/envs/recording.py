@@ -71,7 +71,7 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
             observation, info = self.env.reset(seed=seed)
             self.episode = Episode(seed, [self._copy(observation)])
         except Exception as error:
-            raise RlhpError(f"The environment failed in reset(): {describe(error)}") from error
+            raise RlhpError(f"The environment failed in reset(): {_explained(error)}") from error
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -82,7 +82,7 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
             observation, reward, terminated, truncated, info = self.env.step(executed.copy()[()])
             episode.observations.append(self._copy(observation))
         except Exception as error:
-            raise RlhpError(f"The environment failed in step(): {describe(error)}") from error
+            raise RlhpError(f"The environment failed in step(): {_explained(error)}") from error
         episode.actions.append(executed)
         episode.true_rewards.append(reward if isinstance(reward, float) else _number(reward))
         episode.terminated = bool(terminated)
@@ -109,6 +109,14 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
         if isinstance(self._dtypes, dict):
             return {key: np.array(observation[key], dtype) for key, dtype in self._dtypes.items()}
         return np.array(observation, self._dtypes)
+
+
+def _explained(error: Exception) -> str:
+    old_style = "values to unpack" in str(error) or "unexpected keyword argument 'seed'" in str(error)
+    return describe(error) + old_style * (
+        ". In Gymnasium, reset(seed=None, options=None) returns (observation, info), "
+        "and step() returns (observation, reward, terminated, truncated, info)."
+    )
 
 
 def _number(reward: Any) -> float:

@@ -27,6 +27,7 @@ class Survey:
     fps: float
     replays: bool
     steps_per_second: float
+    pays_nothing: bool
 
     @property
     def spaces(self) -> tuple[spaces.Space, spaces.Space]:
@@ -49,7 +50,8 @@ def survey(recipe: Recipe) -> Survey:
         fps = float(env.metadata.get("render_fps") or DEFAULT_FPS)
         # Where every episode ended itself at one step, that step is the real limit.
         own_limit = cut_short.pop() if len(cut_short) == 1 and len(episodes) > 2 else limit
-        return Survey(env.observation_space, env.action_space, own_limit, fps, replays, speed)
+        pays_nothing = not any(any(episode.true_rewards) for episode in episodes)
+        return Survey(env.observation_space, env.action_space, own_limit, fps, replays, speed, pays_nothing)
 
 
 def _try_out(env: Env, limit: int) -> tuple[list[Episode], set[int]]:

@@ -200,7 +200,7 @@ def require_replaceable(path: Path) -> None:
     """Only an earlier recording of ours is written over: other demonstrations may be the only copy."""
     if path.is_file() and zipfile.is_zipfile(path):
         with archives.reading(path), zipfile.ZipFile(path) as archive:
-            if "rlhp.npy" in archive.namelist():
+            if "rlhp.npy" in archive.namelist() and not (path.parent / "rlhp.json").exists():  # not an export's
                 return
     if path.is_dir() or (path.exists() and path.stat().st_size):
         raise InputError(f"{path} already exists, and is not an earlier recording. Give a new file's name.")

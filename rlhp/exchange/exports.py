@@ -37,6 +37,7 @@ class Export:
     names: list[str]
     labels: int
     spaces: environment.Spaces | None
+    run: str
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -47,7 +48,7 @@ class Export:
             for space in about["spaces"] or ():
                 spaces.from_json(space)
             both = about["spaces"] and environment.Spaces(about["spaces"], about["spaces_inferred"])
-            return cls(path, [Path(name).name for name in about["files"]], int(about["labels"]), both)
+            return cls(path, [Path(name).name for name in about["files"]], int(about["labels"]), both, about["run"])
 
     @property
     def episode_files(self) -> list[Path]:
@@ -58,9 +59,12 @@ class Export:
 
 
 @contextlib.contextmanager
-def assembling(target: Path) -> Iterator[Path]:
+def assembling(target: Path, run: str) -> Iterator[Path]:
     """Yield a scratch folder, whose files then take the place of an earlier export's. Others there are kept."""
-    earlier = Export.open(target).names if is_export(target) else []
+    export = Export.open(target) if is_export(target) else None
+    if export and export.run != run:
+        raise InputError(f"{target} is an export of another run. Give a new folder's name.")
+    earlier = export.names if export else []
     if (
         not earlier
         and target.exists()
@@ -94,13 +98,15 @@ def write_data(db: Database, into: Path) -> int:
     return len(given)
 
 
-def write_manifest(into: Path, *, labels: int, both: environment.Spaces | None, versions: dict[str, str]) -> None:
+def write_manifest(db: Database, into: Path, *, labels: int) -> None:
+    both = environment.stored_spaces(db)
     about = {
         "format": FORMAT,
+        "run": environment.run_id(db),
         "files": sorted(path.name for path in into.iterdir()),
         "labels": labels,
         "spaces": both and both.json,
         "spaces_inferred": bool(both and both.inferred),
-        "versions": versions,
+        "versions": environment.stored_versions(db),
     }
     (into / MANIFEST).write_text(json.dumps(about, indent=1))

@@ -61,7 +61,8 @@ def import_files(
         with folder.connect() as db, transaction(db):
             for delivery in deliveries:
                 _store(db, delivery, tally)
-            if new and "labels" not in settings and (count := labels.totals(db)[0]):
+            count = labels.totals(db)[0]
+            if count and "labels" not in settings and (new or count > folder.read_config().labels):
                 folder.change_config({"labels": count})
         return tally
 

@@ -38,6 +38,7 @@ ALLOWED = (
     "imitation.util.rollout.Trajectory",
     "imitation.policies.base.NormalizeFeaturesExtractor",
     "imitation.util.networks.RunningNorm",
+    "rlhp.learning.optimizer.Adam",
     "rlhp.learning.senses.Senses",
     "_codecs.encode",
 )

@@ -2,65 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
-import torch
-from gymnasium import spaces
 from stable_baselines3.common.utils import update_learning_rate
-from torch import Tensor
 
 from rlhp.learning.agent import Agent
-from rlhp.learning.inputs import flattener
-from rlhp.learning.policy import Policy
+from rlhp.learning.cloner import BATCH, Cloner
 from rlhp.learning.sources import Source
-from rlhp.types import Clip, cut, join
-
-BATCH = 64
-
-
-class Cloner:
-    """Demonstrated steps, and a policy that is being drawn towards them."""
-
-    def __init__(self, policy: Policy, clips: Sequence[Clip], rng: np.random.Generator) -> None:
-        self._policy, self._rng = policy, rng
-        self._observations = join(np.concatenate, [cut(clip.observations, slice(-1)) for clip in clips])
-        self._actions = np.concatenate([clip.actions for clip in clips])
-
-    def observe(self) -> None:
-        """Set the policy's input statistics from the demonstrations."""
-        self._policy.observe(flattener(self._policy.observation_space)(self._observations))
-
-    def _batch(self, size: int) -> tuple[Any, Tensor]:
-        chosen = self._rng.integers(len(self._actions), size=size)
-        distribution = self._policy.get_distribution(self._policy.obs_to_tensor(cut(self._observations, chosen))[0])
-        return distribution, torch.as_tensor(self._actions[chosen], device=self._policy.device).float()
-
-    def _errors(self, size: int) -> Tensor:
-        """(size, actions), in half-ranges. Pushing past a bound that the demonstration reached is no error."""
-        distribution, actions = self._batch(size)
-        policy = self._policy
-        wanted, mean = (
-            (one - policy.middle) / policy.half_range for one in (actions.view(size, -1), distribution.mode())
-        )
-        return torch.where((wanted.abs() >= 0.999) & (mean * wanted.sign() > 1), 0, mean - wanted.clamp(-1, 1))
-
-    def step(self, optimizer: torch.optim.Optimizer, size: int = BATCH) -> None:
-        if isinstance(self._policy.action_space, spaces.Box):
-            loss = torch.nn.functional.smooth_l1_loss(errors := self._errors(size), torch.zeros_like(errors), beta=0.2)
-        else:
-            distribution, actions = self._batch(size)
-            loss = -distribution.log_prob(actions).mean()
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-
-    @torch.no_grad()
-    def match_noise(self) -> None:
-        """Sampled actions then stray as far as the demonstrations do."""
-        if isinstance(self._policy.action_space, spaces.Box):
-            spread = self._errors(4 * BATCH).square().mean(0).sqrt().clamp(min=1e-3)
-            self._policy.log_std.copy_((spread * self._policy.half_range).log())
+from rlhp.types import Clip
 
 
 class Cloning(Source):

@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
 
 from rlhp.envs.survey import Survey
-from rlhp.imitation.cloning import Cloner
 from rlhp.learning.agent import Agent
 from rlhp.learning.checkpoints import Checkpoint
+from rlhp.learning.cloner import Cloner
 from rlhp.learning.evaluation import Predictor
+from rlhp.learning.optimizer import Adam
 from rlhp.learning.policy import Policy
 from rlhp.learning.session import Session
 from rlhp.learning.sources import Preferences
@@ -41,11 +41,12 @@ class HeadStart(Preferences):
         self._shown, self._expert, self._limit = list(demonstrations), expert, found.episode_steps
         self._rng = np.random.default_rng([session.config.seed, agent.steps])
         self._cloner = Cloner(agent.policy, self._shown, self._rng)
-        self._optimizer = torch.optim.Adam(agent.policy.parameters(), CLONING_RATE, fused=True)
+        self._optimizer = Adam(agent.policy.parameters(), CLONING_RATE)
 
     def start(self) -> None:
         session, agent = self._session, self._agent
         super().start()
+        self._endings = []  # the demonstrations are the better start
         session.say("starting", "Learning from the demonstrations.")
         early = agent.clips(count)[:count] if (count := session.config.imitation.pairs) else []
         episodes.set_automatic_pairs(session.db, [(self._shown_clip(), clip) for clip in early])

@@ -1,20 +1,18 @@
 """Training an expert: the one source that pays the environment's own reward."""
 
 import numpy as np
-import torch
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 
 from rlhp.config import Config
 from rlhp.envs.survey import Survey
-from rlhp.imitation.cloning import Cloner
 from rlhp.learning.agent import Agent
+from rlhp.learning.cloner import nudge
 from rlhp.learning.sources import Source
 from rlhp.types import Clip, Observations
 
 TRIES = 3  # episodes of the fresh policy that must all earn the same for the reward to count as flat
 SEARCH_SHARE = 0.1  # of the step budget, at most
 WANTED = 8  # better episodes to find
-CLONING_STEPS = 150  # few, so that the policy stays free to improve on them
 
 
 class TrueReward(Source):
@@ -42,11 +40,8 @@ class TrueReward(Source):
         while len(better) < WANTED and agent.steps + one_each <= SEARCH_SHARE * self._config.steps:
             agent.explore(one_each)
             flat = sum(tried[0].true_rewards)
-            better += [episode.clip() for episode in agent.take_episodes() if sum(episode.true_rewards) > flat]
+            better += [episode.clip() for episode in agent.recent_episodes() if sum(episode.true_rewards) > flat]
             if agent.relay.stopped:
                 return
         if better:
-            cloner = Cloner(agent.policy, better, np.random.default_rng(self._config.seed))
-            optimizer = torch.optim.Adam(agent.policy.parameters(), self._config.ppo.learning_rate)
-            for _ in range(CLONING_STEPS):
-                cloner.step(optimizer)
+            nudge(agent.policy, better, seed=self._config.seed)

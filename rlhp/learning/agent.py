@@ -116,6 +116,7 @@ class Agent:
         self._rng = np.random.default_rng([config.seed, steps])  # a resumed run must not repeat its episodes
         self._experience = Experience(EXPERIENCE_CLIPS * self.clip_steps)
         self._spare: Recorder | None = None
+        self._exploring: tuple[Explorer, Observations, np.ndarray] | None = None  # so that a next call can go on
         self._env = Rewarded(
             DummyVecEnv([self._training_env] * config.ppo.n_envs),
             self._experience.recorders,
@@ -139,11 +140,16 @@ class Agent:
         return self.model.policy
 
     def explore(self, steps: int) -> None:
-        """Spend `steps` on varied random behaviour, but no more than can be remembered: someone is waiting."""
+        """Spend up to `steps` on varied random behaviour. All of it is remembered, as one episode may be the find."""
         env = self._env
+        if self._exploring is None:
+            env.reward = self.model._last_obs = None  # training starts from new episodes afterwards
+            explorer = Explorer((env.observation_space, env.action_space), clip_steps=self.clip_steps, rng=self._rng)
+            self._exploring = explorer, env.reset(), np.ones(env.num_envs, bool)
+        explorer, observations, dones = self._exploring
+        self._experience.clear()
+        self._experience.forgets = False
         steps = min(steps, max(2 * self._experience.capacity, env.num_envs * self._episode_steps))
-        explorer = Explorer((env.observation_space, env.action_space), clip_steps=self.clip_steps, rng=self._rng)
-        observations, dones = env.reset(), np.ones(env.num_envs, bool)
         for _ in range(math.ceil(steps / env.num_envs)):
             actions = explorer.act(observations, dones)
             observations, rewards, dones, infos = env.step(actions)
@@ -153,6 +159,7 @@ class Agent:
             )
             if not self.relay.on_step():
                 break
+        self._experience.forgets, self._exploring = True, (explorer, observations, dones)
         self._update_statistics()
 
     def train(self, reward: Reward, *, until: int, budget: int) -> Iterator[None]:
@@ -160,7 +167,7 @@ class Agent:
         model, settings = self.model, self._settings
         if self._env.reward is None:
             self._stagger()
-        self._env.reward = reward
+        self._env.reward, self._exploring = reward, None
         while self.steps < until and not self.relay.stopped:
             length = min(settings.n_steps, math.ceil((until - self.steps) / settings.n_envs))
             model.n_steps = model.rollout_buffer.buffer_size = length
@@ -206,9 +213,9 @@ class Agent:
     def remember(self, episode: Episode) -> None:
         self._experience.add(episode)
 
-    def take_episodes(self) -> list[Episode]:
-        """The recent episodes that ran their course, which are then forgotten."""
-        return [episode for episode in self._experience.take() if episode.over]
+    def recent_episodes(self) -> list[Episode]:
+        """Those that ran their course. After `explore`, all of that call's."""
+        return [episode for episode in self._experience.finished if episode.over]
 
     def recent_endings(self) -> list[tuple[int, bool]]:
         """The length of each recent episode that ran its course, and whether it terminated."""

@@ -98,9 +98,8 @@ class Checkpoint:
     def restore(self, policy: Policy) -> None:
         """Put the weights and the optimiser's state into a policy that is to train on."""
         policy.load_state_dict(self.part("policy"))
-        optimizer = policy.optimizer.state_dict()
-        states = {index: self.part(f"optimizer/{index}") for index in optimizer["param_groups"][0]["params"]}
-        policy.optimizer.load_state_dict(optimizer | {"state": {key: state for key, state in states.items() if state}})
+        states = {index: self.part(f"optimizer/{index}") for index, _ in enumerate(policy.parameters())}
+        policy.optimizer.load_state_dict({"state": {index: state for index, state in states.items() if state}})
 
     def policy(self) -> Policy:
         with torch.random.fork_rng(devices=[]):  # loading must not disturb the caller's random numbers

@@ -21,6 +21,7 @@ class Experience:
         self.recorders: list[Recorder] = []
         self.finished: deque[Episode] = deque()
         self.endings: deque[tuple[int, bool]] = deque(maxlen=RECENT_ENDINGS)
+        self.forgets = True
         self._steps = 0
 
     def add(self, episode: Episode) -> None:
@@ -28,12 +29,11 @@ class Experience:
             self.endings.append((len(episode), episode.terminated))
         self.finished.append(episode)
         self._steps += len(episode)
-        while self._steps - len(self.finished[0]) >= self.capacity:
+        while self.forgets and self._steps - len(self.finished[0]) >= self.capacity:
             self._steps -= len(self.finished.popleft())
 
-    def take(self) -> list[Episode]:
-        taken, self.finished, self._steps = list(self.finished), deque(), 0
-        return taken
+    def clear(self) -> None:
+        self.finished, self._steps = deque(), 0
 
     def top_up(self, play: Callable[[], Episode], steps: int) -> None:
         """Play episodes until there is enough to cut different clips of `steps` steps from."""

@@ -24,7 +24,7 @@ def write_plain_policy(saved: Checkpoint, path: Path) -> None:
     ours, shell = copy.deepcopy(saved.policy()), gym.Env[Any, Any]()
     shell.observation_space, shell.action_space = saved.spaces
     kwargs = policy_kwargs(shell.observation_space, saved.about["net_arch"])
-    del kwargs["optimizer_kwargs"]
+    del kwargs["optimizer_class"], kwargs["optimizer_kwargs"]
     if isinstance(shell.action_space, gym.spaces.Box):
         last: Any = ours.action_net
         last.weight.mul_(ours.half_range[:, None])

@@ -13,10 +13,8 @@ from stable_baselines3.common.vec_env import VecTransposeImage
 from torch import Tensor, nn
 
 from rlhp.envs.spaces import Space, images_in
+from rlhp.learning.optimizer import Adam
 from rlhp.learning.senses import Senses
-
-SATURATED = 1.1  # half-ranges
-PULL_BACK = 0.1
 
 
 class Policy(ActorCriticPolicy):
@@ -38,10 +36,6 @@ class Policy(ActorCriticPolicy):
         if not isinstance(self.action_space, spaces.Box):
             return super()._get_action_dist_from_latent(latent_pi)
         drive = self.action_net(latent_pi)
-        if drive.requires_grad:
-            # Far outside the Box every sampled action is clipped alike, and no gradient leads back in.
-            excess = nn.functional.softshrink(drive.detach(), SATURATED)
-            drive.register_hook(lambda gradient: gradient.add(excess, alpha=PULL_BACK / len(excess)))
         return self.action_dist.proba_distribution(torch.addcmul(self.middle, self.half_range, drive), self.log_std)
 
     @torch.no_grad()
@@ -87,5 +81,6 @@ def policy_kwargs(observation_space: Space, net_arch: Sequence[int]) -> dict[str
         "features_extractor_class": Senses,
         "features_extractor_kwargs": {"images": images_in(observation_space)},
         "normalize_images": False,
-        "optimizer_kwargs": {"eps": 1e-5, "fused": True},
+        "optimizer_class": Adam,
+        "optimizer_kwargs": {"eps": 1e-5},
     }

@@ -14,6 +14,7 @@ from rlhp.learning.reward import RewardNet
 from rlhp.storage import clips, episodes, labels, queries, rounds
 from rlhp.storage.labels import Preference
 
+ENOUGH_DECISIVE = 8
 HIGHLIGHTS = 3  # of the best clips, and of the worst
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,20 @@ class PreferenceModel:
     @property
     def digest(self) -> str:
         return label_digest(self._fitted)
+
+    @property
+    def mostly_ties(self) -> bool:
+        """And too few other labels to tell the agent where to go."""
+        decisive = sum(one.p_left != 0.5 for one in self._fitted) + len(self._automatic or ())
+        return decisive < min(ENOUGH_DECISIVE, len(self._fitted) / 2)
+
+    def prefers_endings(self) -> bool:
+        """Whether a clip that ends its episode has mostly won against one that goes on."""
+
+        def ends(clip: int) -> int:
+            return clips.outline(self._db, clip)[1]
+
+        return sum((ends(one.left_clip) - ends(one.right_clip)) * (one.p_left - 0.5) for one in self._fitted) > 0
 
     def comparisons(self, given: Sequence[Preference], automatic: Sequence[tuple[int, int]] = ()) -> Comparisons:
         compared = [(one.left_clip, one.right_clip) for one in given] + list(automatic)

@@ -6,11 +6,14 @@ from rlhp.envs.survey import Survey
 from rlhp.learning.agent import Agent
 from rlhp.learning.asking import Asker
 from rlhp.learning.checkpoints import Checkpoint
+from rlhp.learning.cloner import nudge
 from rlhp.learning.preferences import PreferenceModel, label_digest
 from rlhp.learning.reward import RewardNet
 from rlhp.learning.session import Session
 from rlhp.storage import labels, rounds
-from rlhp.types import Gatherer, Reward
+from rlhp.types import Clip, Gatherer, Reward
+
+ENDINGS = 8
 
 
 class Source:
@@ -55,16 +58,26 @@ class Preferences(Source):
         self._session, self._agent, config = session, agent, session.config
         net = saved.reward() if saved and saved.about["reward"] == config.reward.model_dump() else None
         self.net = net or RewardNet(found.spaces, config.reward, seed=config.seed)
+        self._endings: list[Clip] = []  # explored episodes that ended themselves
         self._model = PreferenceModel(session.db, self.net, config)
         self._asker = Asker(session, agent, self.net, gatherer) if gatherer or config.labeler != "none" else None
 
     def start(self) -> None:
         """Explore for the configured share of the steps: enough for a clip from each copy, and at most half."""
         config = self._session.config
-        if self._asker and config.queries.explore and self._session.labels < config.labels:
+        if self._explores():
             self._session.say("starting", "Trying out the environment, for the first pairs.")
             wanted = max(config.queries.explore * config.steps, config.ppo.n_envs * self._agent.clip_steps)
-            self._agent.explore(int(min(wanted, config.steps / 2)))
+            self._explore(int(min(wanted, config.steps / 2)))
+
+    def _explore(self, steps: int) -> None:
+        self._agent.explore(steps)
+        ended = [episode for episode in self._agent.recent_episodes() if episode.terminated]
+        self._endings = sorted([*self._endings, *(episode.clip() for episode in ended[:ENDINGS])], key=len)[:ENDINGS]
+
+    def _explores(self) -> bool:
+        config = self._session.config
+        return bool(self._asker and config.queries.explore and self._session.labels < config.labels)
 
     def before_round(self) -> None:
         if self._asker:
@@ -73,6 +86,19 @@ class Preferences(Source):
         self._model.update()
         self.reward = self.net.frozen()
         self._queue_pairs()  # before PPO starts, so that people label while it trains
+
+    def train(self, agent: Agent, *, until: int, budget: int) -> Iterator[None]:
+        """While nearly every answer is a tie there is little to train on, so look for behaviour that is different."""
+        if self._model.mostly_ties and self._explores():
+            while agent.steps < until and not agent.relay.stopped:
+                self._explore(until - agent.steps)
+                yield
+            return
+        # A goal that exploring reached may be one that PPO's jitter never would, so begin from those episodes.
+        if self._endings and self._model.prefers_endings():
+            nudge(agent.policy, self._endings, seed=self._session.config.seed)
+        self._endings = []
+        yield from super().train(agent, until=until, budget=budget)
 
     def after_rollout(self) -> None:
         self._queue_pairs()

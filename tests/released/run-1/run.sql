@@ -68,12 +68,12 @@ CREATE TABLE labels (
     seconds REAL,               -- how long the labeler looked
     receipt TEXT UNIQUE         -- chosen by the sender, so that sending twice stores once
 );
-INSERT INTO "labels" VALUES(1,1,'synthetic','left',1.79819235626747870445e+09,NULL,1.05077000171149848029e-04,NULL);
-INSERT INTO "labels" VALUES(2,2,'synthetic','skip',1.7981923562843050956e+09,NULL,7.56099962018197402358e-06,NULL);
-INSERT INTO "labels" VALUES(3,3,'synthetic','tie',1.79819235629169344899e+09,NULL,7.28099985281005501747e-06,NULL);
-INSERT INTO "labels" VALUES(4,4,'synthetic','left',1.79819235629333090782e+09,NULL,7.88070001362939365208e-05,NULL);
-INSERT INTO "labels" VALUES(5,5,'synthetic','left',1.79819235629549026484e+09,NULL,5.63540002076479140669e-05,NULL);
-INSERT INTO "labels" VALUES(6,1,'script','tie',1.7981923564719207287e+09,1.79819235647525262839e+09,NULL,NULL);
+INSERT INTO "labels" VALUES(1,1,'synthetic','left',1.79819386306445217135e+09,NULL,1.2251299995114095509e-04,NULL);
+INSERT INTO "labels" VALUES(2,2,'synthetic','skip',1.79819386307375860215e+09,NULL,6.84999986333423294126e-06,NULL);
+INSERT INTO "labels" VALUES(3,3,'synthetic','tie',1.79819386307808160778e+09,NULL,6.20900027570314705371e-06,NULL);
+INSERT INTO "labels" VALUES(4,4,'synthetic','left',1.79819386307950258253e+09,NULL,8.40249999782827217131e-05,NULL);
+INSERT INTO "labels" VALUES(5,5,'synthetic','left',1.79819386308094334597e+09,NULL,5.65950003874604590237e-05,NULL);
+INSERT INTO "labels" VALUES(6,1,'script','tie',1.79819386316985321046e+09,1.7981938631714191437e+09,NULL,NULL);
 CREATE TABLE leases (
     query_id INTEGER PRIMARY KEY REFERENCES queries ON DELETE CASCADE,
     labeler TEXT NOT NULL,
@@ -81,7 +81,7 @@ CREATE TABLE leases (
     expires_at REAL NOT NULL
 );
 CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);
-INSERT INTO "meta" VALUES('id','"0901203872e1"');
+INSERT INTO "meta" VALUES('id','"e862b6f7a7ec"');
 INSERT INTO "meta" VALUES('spaces','{"json": [{"type": "Box", "shape": [1], "dtype": "float32", "low": [0.0], "high": [1.0]}, {"type": "Discrete", "n": 3, "start": 0}], "inferred": false}');
 INSERT INTO "meta" VALUES('versions','{"python": "3.11.7", "rlhp": "0.1.0", "gymnasium": "1.4.0", "stable-baselines3": "2.9.2", "torch": "2.13.0+cpu", "numpy": "2.4.6", "mujoco": "4.2.0"}');
 INSERT INTO "meta" VALUES('paused','false');
@@ -111,7 +111,7 @@ CREATE TABLE rounds (
     showcase INTEGER REFERENCES clips ON DELETE SET NULL,  -- an episode of this agent, to be filmed
     created_at REAL NOT NULL
 );
-INSERT INTO "rounds" VALUES(1,256,4,'70887b018cd7fed3',1.90514710462755632036e+00,4.37109658678286105981e+00,11,1.79819235643814492224e+09);
+INSERT INTO "rounds" VALUES(1,256,4,'70887b018cd7fed3',1.90514710462755632036e+00,4.37109658678286105981e+00,11,1798193863.14523);
 CREATE TABLE stock (clip INTEGER PRIMARY KEY REFERENCES clips);
 CREATE TABLE totals (labels INTEGER NOT NULL, skips INTEGER NOT NULL);
 INSERT INTO "totals" VALUES(4,1);
