@@ -7,6 +7,8 @@ import json
 import os
 import pickle
 import shutil
+import sys
+import types
 import zipfile
 
 import gymnasium as gym
@@ -46,8 +48,8 @@ def test_each_zoo_expert_scores_its_listed_return(real_data, monkeypatch, folder
 @pytest.mark.parametrize(
     ("algorithm", "env", "options"),
     [
-        ("PPO", "Pendulum-v1", {"policy_kwargs": ELU, "use_sde": True}),
-        ("PPO", "toys:Panel-v0", {"policy_kwargs": {"features_extractor_kwargs": {"cnn_output_dim": 8}}}),
+        ("PPO", "Pendulum-v1", {"policy_kwargs": ELU, "n_steps": 64, "use_sde": True}),
+        ("PPO", "toys:Panel-v0", {"n_steps": 64}),
         ("A2C", "CartPole-v1", {}),
         ("SAC", "Pendulum-v1", {"policy_kwargs": TANH, **SMALL}),
         ("TD3", "Pendulum-v1", {"policy_kwargs": TANH, **SMALL}),
@@ -63,7 +65,7 @@ def test_a_zip_of_any_name_acts_as_the_model_that_was_saved(tmp_path, algorithm,
     model = getattr(sb3, algorithm)(
         "MultiInputPolicy" if several else "MlpPolicy", env, seed=0, **copy.deepcopy(options)
     )
-    model.save(tmp_path / "my model.zip")
+    model.learn(8).save(tmp_path / "my model.zip")
     policy = rlhp.load_policy(tmp_path / "my model.zip")
     for seen in [env.observation_space.sample() for _ in range(30)]:
         np.testing.assert_allclose(*(one.predict(seen, deterministic=True)[0] for one in (policy, model)), atol=1e-6)
@@ -107,6 +109,33 @@ def test_what_cannot_be_restored_is_named(stacked):
     assert "lacks its normaliser" in refusal(inline("evaluate", home.parent))
     (home / "config.yml").write_text("env_wrapper:\n- my.Smoothing: {rate: 1}\n")
     assert "my.Smoothing, a wrapper that rlhp cannot rebuild" in refusal(inline("evaluate", home.parent))
+
+
+def test_a_normaliser_inside_the_policy_is_applied_without_imitation(tmp_path, monkeypatch):
+    class NormalizeFeaturesExtractor(FlattenExtractor):
+        __module__, __qualname__ = "imitation.policies.base", "NormalizeFeaturesExtractor"
+
+        def __init__(self, space):
+            super().__init__(space)
+            self.normalize = torch.nn.Module()
+            for name, value in {"running_mean": [1.0, 2, 3], "running_var": [4.0, 1e-5, 9], "count": 7}.items():
+                self.normalize.register_buffer(name, torch.tensor(value))
+
+        def forward(self, seen):
+            return (seen - self.normalize.running_mean) / (self.normalize.running_var + 1e-5).sqrt()
+
+    with monkeypatch.context() as patch:
+        for name in ("imitation", "imitation.policies", "imitation.policies.base"):
+            patch.setitem(sys.modules, name, module := types.ModuleType(name))
+        module.NormalizeFeaturesExtractor = NormalizeFeaturesExtractor
+        model = sb3.PPO(
+            "MlpPolicy", "Pendulum-v1", policy_kwargs={"features_extractor_class": NormalizeFeaturesExtractor}
+        )
+        model.save(tmp_path / "a.zip")
+    seen = np.float32([1, 2.001, 0])
+    np.testing.assert_allclose(
+        *(one.predict(seen, deterministic=True)[0] for one in (rlhp.load_policy(tmp_path), model))
+    )
 
 
 class Doubling(FlattenExtractor):

@@ -2,11 +2,26 @@
 
 import csv
 import json
+import resource
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
 import pytest
-from helpers import QUICK_FLAGS, dump, inline, live_labels, refusal, reported, save_episodes, sql, stored_clip, succeeds
+from helpers import (
+    QUICK_FLAGS,
+    dump,
+    environ,
+    inline,
+    live_labels,
+    refusal,
+    reported,
+    save_episodes,
+    sql,
+    stored_clip,
+    succeeds,
+)
 
 import rlhp
 from rlhp.storage import labels
@@ -104,17 +119,12 @@ def oversized(path):
         archive.filelist[0].file_size = 5 * 10**9
 
 
-def bomb(path):
-    save_episodes(path, obs=np.zeros(12 * 10**7, np.uint8))
-
-
 @pytest.mark.parametrize(
     ("make", "message"),
     [
         (objects, "array of Python objects"),
         (truncated, "damaged or cut short"),
         (oversized, "the limit is 4,000 MB"),
-        (bomb, "800 times its size"),
         (lambda path: save_episodes(path, features=5), "Box(2,), but"),
         (lambda path: save_episodes(path, obs=np.full((78, 2), np.nan)), "episode 0 has NaN"),
         (lambda path: path.write_text(HEADER + "0,1,1,1,5,left,\n0,18,1,0,5,left,\n"), "line 3: the left clip runs"),
@@ -132,6 +142,22 @@ def test_a_bad_file_is_refused_and_the_good_one_beside_it_is_not_imported(
     make(tmp_path / "bad")
     assert message in refusal(inline("import", run, episodes, table, tmp_path / "bad"))
     assert dump(run) == before
+
+
+def test_a_small_file_that_unpacks_to_a_huge_one_is_refused_within_less_memory(run, tmp_path):
+    with (
+        zipfile.ZipFile(tmp_path / "small.npz", "w", zipfile.ZIP_DEFLATED) as small,
+        small.open("obs.npy", "w") as file,
+    ):
+        np.lib.format.write_array(file, np.broadcast_to(np.uint8(0), 6 * 10**8))
+    result = subprocess.run(
+        [sys.executable, "-m", "rlhp", "import", run, tmp_path / "small.npz"],
+        capture_output=True,
+        text=True,
+        env=environ(OPENBLAS_NUM_THREADS="1"),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (5 * 10**8,) * 2),
+    )
+    assert "unpacks to 600 MB, over the limit of 800 times its size" in refusal(result)
 
 
 def test_old_labels_train_a_new_agent_and_labeling_goes_on(trained, tmp_path):

@@ -89,8 +89,8 @@ class Zip:
 
     @property
     def had_normaliser(self) -> bool:
-        """SB3 keeps an unnormalised observation only when it trains under VecNormalize."""
-        return self.data.get("_last_original_obs") is not None
+        """PPO and A2C keep an unnormalised observation only under VecNormalize. The others always keep one."""
+        return "action_net.weight" in self.weights and self.data.get("_last_original_obs") is not None
 
     def _value(self, key: str, *, really: bool = False) -> Any:
         value = self.data[key]

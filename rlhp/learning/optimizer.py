@@ -36,7 +36,7 @@ class Adam:
     def state_dict(self) -> dict[str, Any]:
         return {"state": self._state, "param_groups": self.param_groups}
 
-    def load_state_dict(self, saved: dict[str, Any]) -> None:
+    def load_state_dict(self, saved: dict[str, Any], strict: bool = True) -> None:
         self._state = {
             index: {name: value.to(self._parameters[index].device, copy=True) for name, value in state.items()}
             for index, state in saved["state"].items()
