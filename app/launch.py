@@ -77,11 +77,7 @@ class Page(contextlib.AbstractContextManager["Page"]):
         if self._child and not self._child.alive:
             log.warning("The page's server ended, and is being started again.")
             self._child.stop()
-            try:
-                self.start()
-            except RlhpError:  # once more, since whatever killed the first may have hit this one too
-                self._child.stop()
-                self.start()
+            self.start()
 
     @property
     def links(self) -> dict[Role, str]:

@@ -18,7 +18,7 @@ import numpy as np
 import rlhp
 
 
-def unchanged(*_: object) -> None:
+def unchanged(*_: object, **__: object) -> None:
     """Stands in for a step that is left out."""
 
 
@@ -31,6 +31,7 @@ WITHOUT: dict[str, dict[str, Any]] = {
     "nothing": {},
     "chosen pairs": {"queries": {"candidates": 2}},
     "exploration": {"queries": {"explore": 0}},
+    "starting from endings": {".sources.nudge": unchanged},
     "small rounds": {"queries": {"rounds": 4}},
     "front-loading": {".schedule.FRONT_LOADING": 1, ".schedule.LABELING_ENDS": 1},
     "staggered episodes": {".agent.Agent._stagger": unchanged},
@@ -45,14 +46,18 @@ TASKS: dict[str, tuple[dict[str, Any], range, list[str]]] = {
     "HalfCheetah-v5": (
         {"labels": 100, "steps": 120_000} | MISTAKEN,
         range(100, 105),
-        ["nothing", "chosen pairs", *list(WITHOUT)[7:]],
+        ["nothing", "chosen pairs", "expected mistakes", "relevance", "the noise floor"],
     ),
-    "Acrobot-v1": (
-        {"labels": 60, "steps": 60_000} | MISTAKEN,
+    "MountainCar-v0": (
+        {"labels": 60, "steps": 60_000},
+        range(100, 104),
+        ["nothing", "chosen pairs", "exploration", "starting from endings"],
+    ),
+    "Pendulum-v1": (
+        {"labels": 40, "steps": 60_000} | MISTAKEN,
         range(100, 108),
-        ["nothing", "chosen pairs", "exploration"],
+        ["nothing", "small rounds", "front-loading", "staggered episodes", "corrected statistics"],
     ),
-    "Pendulum-v1": ({"labels": 40, "steps": 60_000} | MISTAKEN, range(100, 110), list(WITHOUT)[:7]),
 }
 
 

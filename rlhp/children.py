@@ -5,6 +5,7 @@ the run folder. The child watches its standard input, which the system closes wh
 """
 
 import contextlib
+import functools
 import json
 import os
 import pickle
@@ -48,6 +49,12 @@ class Child:
                 f"The environment cannot be sent to the {name}'s process ({describe(error)}). "
                 "Open files, locks and connections inside the factory, not outside it."
             ) from error
+        self._start = functools.partial(self._spawn, name, job, log, environ, pass_fds)
+        self._start()
+
+    def _spawn(
+        self, name: str, job: bytes, log: Path | None, environ: Mapping[str, str] | None, pass_fds: Sequence[int]
+    ) -> None:
         self._answers, theirs = os.pipe()
         with _open_log(log) as output:
             self._process = subprocess.Popen(
@@ -65,12 +72,16 @@ class Child:
             pickle.dump(job, self._process.stdin)
             self._process.stdin.flush()
 
-    def wait_until_ready(self, seconds: float) -> Any:
+    def wait_until_ready(self, seconds: float, *, tries: int = 3) -> Any:
         """The child's answer. If it failed instead, raises RlhpError with its reason."""
         if not select.select([self._answers], [], [], seconds)[0]:
             raise RlhpError(f"it did not answer within {seconds:.0f} seconds")
         with open(self._answers, closefd=False) as answers:
             line = answers.readline()
+        if not line and tries > 1 and self._process.wait() == -signal.SIGKILL:  # from outside, so not its fault
+            self.stop()
+            self._start()
+            return self.wait_until_ready(seconds, tries=tries - 1)
         if not line:
             raise RlhpError(f"it crashed, with exit code {self._process.wait()}")
         failure, answer = json.loads(line)

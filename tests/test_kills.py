@@ -82,6 +82,7 @@ def test_no_kill_loses_or_doubles_a_label_or_leaves_anything_behind(run, tmp_pat
     rng, mark, struck = random.Random(SEED), uuid.uuid4().hex, collections.Counter()
     (temporary := tmp_path / "tmp").mkdir()
     arguments = "train", run, "--env", "toys:Windowed-v0", "--port", free_port(), "--no-open", *QUICK_FLAGS
+    arguments += "--set", "queries.rounds=1000000"
     env = environ(KILL_TEST=mark, TMPDIR=str(temporary))
     with contextlib.ExitStack() as stack:
 
@@ -89,7 +90,7 @@ def test_no_kill_loses_or_doubles_a_label_or_leaves_anything_behind(run, tmp_pat
             return stack.enter_context(Running(*arguments, *flags, env=env))
 
         # Budgets that outlast the kills, in rounds of one rollout.
-        trainer = start("--labels", 100_000, "--steps", 256 * 10**6, "--set", "queries.rounds=1000000")
+        trainer = start("--labels", 100_000, "--steps", 256 * 10**6)
         labelers = [Labeler(trainer.link, name) for name in ("Ada", "Bo")]
         for labeler in labelers:
             labeler.start()
@@ -103,14 +104,14 @@ def test_no_kill_loses_or_doubles_a_label_or_leaves_anything_behind(run, tmp_pat
 
         blows = BLOWS * KILLS
         for name, writing in blows[:3] + rng.sample(blows, KILLS - 3):
-            time.sleep(rng.uniform(0, 3))
+            time.sleep(rng.uniform(0, 2))
             victim = until(
                 lambda t=trainer, n=name: t.process if n == "trainer" else t.child(n) or t.process.poll() is not None
             )
-            there, deadline = set(run.glob(writing)) if writing else set(), time.monotonic() + 20
+            there, deadline = set(run.glob(writing)) if writing else set(), time.monotonic() + 12
             while writing and not (caught := set(run.glob(writing)) - there) and time.monotonic() < deadline:
-                time.sleep(0.0005)
-            if trainer.process.poll() is not None:  # kills at start-up, or five in a row, end it with a message
+                time.sleep(0.001)
+            if trainer.process.poll() is not None:  # five dead renderers in a row end it with a message
                 assert trainer.wait() in (1, 2) and "Traceback" not in trainer.stderr, trainer.stderr
                 struck["ended with a message"] += 1
                 trainer = start()
@@ -119,6 +120,7 @@ def test_no_kill_loses_or_doubles_a_label_or_leaves_anything_behind(run, tmp_pat
             with contextlib.suppress(psutil.NoSuchProcess):
                 victim.kill()
             struck[f"{name} during {writing.split('/')[0]}" if writing and caught else name] += 1
+            print(f"{struck.total()}: {name}", flush=True)  # noqa: T201
             if name == "trainer":
                 trainer.wait()
                 until(lambda: not marked_processes(mark), seconds=20)
@@ -146,6 +148,6 @@ def test_no_kill_loses_or_doubles_a_label_or_leaves_anything_behind(run, tmp_pat
 def keep_labels_due(folder, stop):
     """Raise the label budget as an owner would, so that labeling and training both go on throughout."""
     while not stop.wait(0.5):
-        given = sql(folder.path, "SELECT labels FROM totals")[0][0]
-        if given >= folder.read_config().labels:
-            folder.change_config({"labels": given + 4})
+        [(fitted,)] = sql(folder.path, "SELECT labels FROM rounds ORDER BY number DESC LIMIT 1")
+        if fitted >= folder.read_config().labels:
+            folder.change_config({"labels": fitted + 4})

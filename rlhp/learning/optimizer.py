@@ -15,7 +15,7 @@ class Adam:
 
     def __init__(self, parameters: Iterable[Tensor], lr: float, eps: float = 1e-8) -> None:
         self._parameters = list(parameters)
-        self.param_groups = [{"lr": lr, "eps": eps}]
+        self.param_groups: list[dict[str, Any]] = [{"lr": lr, "eps": eps}]
         self._state: dict[int, dict[str, Tensor]] = {}
 
     def zero_grad(self) -> None:
