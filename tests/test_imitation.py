@@ -29,6 +29,8 @@ def test_imitation_learns_and_resumes_without_its_file(run, tmp_path, lamp_demos
     assert str(tmp_path) not in (tmp_path / "out" / "config.toml").read_text()
     assert f"--expert {run}" in refusal(inline("train", run, "--labels", 5))
     other = save_episodes(tmp_path / "other.npz", features=1)
+    shutil.copy(other, demos)
+    assert "has changed" in inline("imitate", run).stderr
     assert "already trained from other demonstrations" in refusal(inline("imitate", run, "--demos", other))
 
 

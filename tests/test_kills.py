@@ -120,7 +120,7 @@ def test_no_kill_loses_or_doubles_a_label_or_leaves_anything_behind(run, tmp_pat
             with contextlib.suppress(psutil.NoSuchProcess):
                 victim.kill()
             struck[f"{name} during {writing.split('/')[0]}" if writing and caught else name] += 1
-            print(f"{struck.total()}: {name}", flush=True)  # noqa: T201
+            print(name[0], end="", flush=True)  # noqa: T201
             if name == "trainer":
                 trainer.wait()
                 until(lambda: not marked_processes(mark), seconds=20)
@@ -142,7 +142,7 @@ def test_no_kill_loses_or_doubles_a_label_or_leaves_anything_behind(run, tmp_pat
     assert rlhp.open_run(run).status()["state"] == "finished" and rlhp.load_policy(run)
     assert marked_processes(mark) == [] and list(run.rglob(".partial-*")) == []
     assert [path for path in temporary.rglob("*") if path.is_file()] == []
-    print(f"{len(stored)} labels, {status['rounds']} rounds, kills: {dict(struck)}")  # noqa: T201
+    print(f"\n{len(stored)} labels, {status['rounds']} rounds, kills: {dict(struck)}")  # noqa: T201
 
 
 def keep_labels_due(folder, stop):

@@ -61,6 +61,16 @@ def test_children_and_xvfb_end_with_a_killed_trainer(run):
         until(lambda: all_gone(children), seconds=20)
 
 
+@pytest.mark.usefixtures("xvfb")
+def test_a_trainer_killed_while_xvfb_starts_leaves_no_lock(run, tmp_path):
+    with Running(
+        "train", run, *LIVE, "--env", "toys:WindowedThroughout-v0", env=environ(TMPDIR=str(tmp_path))
+    ) as trainer:
+        [lock] = until(lambda: list(tmp_path.glob(".X*-lock")))
+        trainer.process.kill()
+        until(lambda: not lock.exists(), seconds=20)
+
+
 def test_sigterm_saves_the_round_under_way_and_exits(run):
     with Running("train", run, *BATCH, "--steps", 10**7, "--labels", 4) as trainer:
         until(lambda: (run / "run.db").exists() and rlhp.open_run(run).status()["state"] == "training")

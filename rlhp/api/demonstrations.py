@@ -1,5 +1,6 @@
 """What a run is to imitate or start from: read and checked before anything is written."""
 
+import contextlib
 import logging
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ from rlhp.api.places import on_disk, source_name
 from rlhp.config import Config
 from rlhp.envs.recipe import Recipe
 from rlhp.envs.survey import Survey
-from rlhp.errors import InputError
+from rlhp.errors import InputError, RlhpError
 from rlhp.exchange import exports
 from rlhp.exchange.demonstrations import require_fit, without_time_feature
 from rlhp.exchange.episodes import read_episodes
@@ -35,7 +36,11 @@ def gather_lessons(folder: RunFolder, config: Config, recipe: Recipe, found: Sur
         with folder.connect() as db:
             stored, trained, before = episodes.demonstrations(db), bool(rounds.last_round(db)), folder.read_config()
     if trained:
-        if config.expert != before.expert or not _same_demonstrations(config, before, stored, trust):
+        if config.demos and config.demos == before.demos:
+            with contextlib.suppress(RlhpError):  # the file is no longer needed, whatever has become of it
+                if not _is_gone(config, before) and not _reads_as(config, stored, trust):
+                    log.warning("%s has changed. The run goes on with its own copy, as it first read it.", config.demos)
+        if config.expert != before.expert or (config.demos != before.demos and not _reads_as(config, stored, trust)):
             raise InputError(
                 f"This run's agent has already trained {'from other' if stored else 'without'} demonstrations. "
                 f"Start a new run; to bring the labels along, first run: rlhp import NEW_RUN {folder.path}"
@@ -64,13 +69,7 @@ def _is_gone(config: Config, before: Config) -> bool:
     return config.demos == before.demos and (is_url(config.demos) or not Path(config.demos or "").expanduser().exists())
 
 
-def _same_demonstrations(config: Config, before: Config, stored: Episodes | None, trust: bool) -> bool:
-    if config.demos == before.demos:
-        if config.demos and not _is_gone(config, before) and stored:
-            changed = Path(config.demos).expanduser().stat().st_mtime > stored.origin.get("modified", float("inf"))
-            if changed:
-                log.warning("%s has changed. The run goes on with its own copy, as it first read it.", config.demos)
-        return True
+def _reads_as(config: Config, stored: Episodes | None, trust: bool) -> bool:
     return bool(config.demos and stored and episodes.digest_of(_read(config, trust)) == episodes.digest_of(stored))
 
 
@@ -78,5 +77,4 @@ def _read(config: Config, trust: bool) -> Episodes:
     with on_disk(config.demos or "") as path:
         inside = exports.Export.open(path).episode_files if exports.is_export(path) else []
         shown = read_episodes(inside[0] if len(inside) == 1 else path, trust=trust)
-        shown.origin["modified"] = path.stat().st_mtime
     return without_time_feature(shown, config.demos) if config.imitation.drop_time_feature else shown

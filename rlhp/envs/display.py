@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import sys
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -58,10 +59,12 @@ def virtual_display() -> Iterator[str]:
 def _keep_xvfb(ready: Ready) -> None:
     from xvfbwrapper import Xvfb
 
+    ending: list[int] = []
+    signal.signal(signal.SIGTERM, lambda number, _: ending.append(number))  # cut off while starting, it leaves locks
     with Xvfb(1280, 1024, extra_args=["-nolisten", "tcp", "-noreset"]) as server:
         ready(f":{server.new_display}")
-        while True:
-            signal.pause()
+        while not ending:
+            time.sleep(0.1)
 
 
 @contextlib.contextmanager
