@@ -169,3 +169,9 @@ def test_while_answers_are_ties_it_explores_and_does_not_train(run):
 def stop_soon():
     calls = itertools.count()
     return lambda *_: next(calls) < 200
+
+
+@pytest.mark.parametrize(("kind", "choice"), [("skipping", "skip"), ("tying", "tie")])
+def test_a_teachers_thresholds_fire_on_chosen_pairs_with_negative_rewards(run, kind, choice):
+    rlhp.train(run, quick(env="Pendulum-v1", labeler="synthetic", labels=60, teacher={"kind": kind}))
+    assert 0 < [given for _, _, given in live_labels(run)].count(choice) < 30

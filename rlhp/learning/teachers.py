@@ -17,8 +17,8 @@ class SyntheticGatherer:
 
     Args:
         kind: `perfect` prefers the higher return. `stochastic` draws from a Bradley-Terry model of the
-            returns. `mistaken` swaps left and right at `rate`. `skipping` skips a pair whose better clip is
-            among the worst `rate` of recent clips. `tying` ties a pair whose returns are closer than `rate`
+            returns. `mistaken` swaps left and right at `rate`. `skipping` skips the worst `rate` of recent
+            pairs, going by their better clip. `tying` ties a pair whose returns are closer than `rate`
             times the spread of recent ones. `myopic` remembers mostly a clip's end. `random` tosses a coin.
         rate: See `kind`.
         seed: Seeds its mistakes.
@@ -39,7 +39,7 @@ class SyntheticGatherer:
         returns = self._return(left, horizon), self._return(right, horizon)
         self._recent.extend(returns)
         lead = returns[0] - returns[1]
-        if kind == "skipping" and max(returns) < np.quantile(self._recent, rate):
+        if kind == "skipping" and max(returns) < np.quantile(np.reshape(self._recent, (-1, 2)).max(1), rate):
             return "skip"
         if kind == "stochastic":
             lead += self._rng.logistic()
