@@ -66,18 +66,19 @@ def name_problem(db: Database, name: str, *, owner: bool) -> str | None:
 
 def serve_visit(folder: RunFolder, db: Database, visit: Visit) -> dict[str, Any]:
     """Apply the actions, each at most once however often it is sent, and describe what the tab should show."""
+    config = folder.read_config()  # before the lock, which others may be waiting for
     if visit.actions:
         with transaction(db):  # one lock, so that nobody else is handed a pair between its undo and its lease
             results = {action.receipt: _apply(db, visit.name, action) for action in visit.actions}
             reopened = [result["reopened"] for result in results.values() if "reopened" in result]
-            held = _lease(folder, db, visit, reopened[::-1] + visit.holding)
+            held = _lease(folder, db, visit, reopened[::-1] + visit.holding, config.labels)
     else:
-        results, held = {}, _lease(folder, db, visit, visit.holding)
+        results, held = {}, _lease(folder, db, visit, visit.holding, config.labels)
     return {
         "results": results,
         "pairs": [{"id": query.id, "clips": pair_view(db, query.clips)} for query in held],
         "undoable": labels.recent_receipts(db, visit.name, UNDO_DEPTH),
-        "progress": asdict(read_progress(folder, db)),
+        "progress": asdict(read_progress(folder, db, config)),
         "agent": _latest_agent(folder, db),
     }
 
@@ -96,9 +97,9 @@ def _apply(db: Database, name: str, action: Answer | TakeBack) -> dict[str, Any]
     return {}
 
 
-def _lease(folder: RunFolder, db: Database, visit: Visit, keep: list[int]) -> list[Query]:
+def _lease(folder: RunFolder, db: Database, visit: Visit, keep: list[int], budget: int) -> list[Query]:
     videos = Videos(folder)
-    unspent = folder.read_config().labels - labels.totals(db)[0]
+    unspent = budget - labels.totals(db)[0]
     # A pair that is already in hand stays there, whatever other tabs hold.
     room = min(max(unspent - leases.held_elsewhere(db, visit.tab), len(keep)), unspent, PAIRS_IN_HAND)
     return leases.hold(

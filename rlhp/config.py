@@ -98,7 +98,7 @@ class TeacherSettings(Section):
     kind: TeacherKind = "perfect"
     """How it answers: one of B-Pref's six kinds, or at random."""
     rate: float = Field(0.1, ge=0, le=0.9)
-    """The share of pairs that a mistaken, skipping or tying teacher gets wrong, skips or ties."""
+    """How often it errs or skips, or how readily it ties: see `rlhp.SyntheticGatherer`."""
 
 
 class ImitationSettings(Section):

@@ -1,7 +1,8 @@
 """Leases keep two tabs off one pair. They expire, so a closed tab holds nothing for long."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
+from itertools import islice
 
 from sqlite_utils import Database
 
@@ -34,18 +35,16 @@ def hold(
     select = f"SELECT id, left_clip, right_clip FROM queries WHERE {available}"
     who = {"tab": tab, "labeler": labeler, "now": now}
 
+    def ready(answers: int, but: Container[int], most: int) -> list[Query]:
+        """This runs under the write lock, so it looks at no more files than it must."""
+        found = db.execute(f"{select} AND answers = {answers} ORDER BY id LIMIT 64", who).fetchall() if most else []
+        return list(islice(filter(is_ready, (Query(*row) for row in found if row[0] not in but)), most))
+
     def choose() -> list[Query]:
         kept = {row[0]: Query(*row) for row in db.execute(f"{select} AND id IN ({marks})", who).fetchall()}
         held = [kept[query_id] for query_id in dict.fromkeys(keep) if query_id in kept][:count]
         # Second opinions take every other turn: a backlog of them must not starve the trainer of new pairs.
-        offers = [
-            [
-                query
-                for row in db.execute(f"{select} AND answers = {answers} ORDER BY id LIMIT 64", who).fetchall()
-                if row[0] not in kept and is_ready(query := Query(*row))
-            ]
-            for answers in ((1, 0) if len(held) < count else ())
-        ]
+        offers = [ready(answers, kept, count - len(held)) for answers in (1, 0)]
         turn = scalar(db, "SELECT labels + skips FROM totals")
         while len(held) < count and any(offers):
             first = (turn + len(held)) % 2
@@ -59,8 +58,9 @@ def hold(
         expires > now + LEASE_SECONDS * 0.8 for _, expires in current
     ):
         return held
+    locked = db.conn.in_transaction
     with transaction(db):
-        held = choose()
+        held = held if locked else choose()
         db.execute("DELETE FROM leases WHERE tab = ? OR expires_at <= ?", [tab, now])
         for query in held:
             db.execute("INSERT INTO leases VALUES (?, ?, ?, ?)", [query.id, labeler, tab, now + LEASE_SECONDS])

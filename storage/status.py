@@ -4,7 +4,7 @@ from typing import TypedDict
 
 from sqlite_utils import Database
 
-from rlhp.config import asks, env_name, label_budget
+from rlhp.config import Config, asks, env_name, label_budget
 from rlhp.storage import episodes, labels, queries, rounds
 from rlhp.storage.folder import RunFolder
 from rlhp.types import Progress, State
@@ -25,8 +25,8 @@ class Status(TypedDict):
     accuracy: float | None
 
 
-def read_progress(folder: RunFolder, db: Database) -> Progress:
-    config = folder.read_config()
+def read_progress(folder: RunFolder, db: Database, config: Config | None = None) -> Progress:
+    config = config or folder.read_config()
     running = folder.has_trainer()  # asked first: a trainer writes its last words before it lets go
     state, message, steps = rounds.last_beat(db)
     given, _ = labels.totals(db)
