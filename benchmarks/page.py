@@ -138,11 +138,19 @@ def team(run: Path) -> None:
 
 
 def memory(run: Path) -> None:
+    """With the requests that a tab makes for each pair, but without waiting to watch it."""
     queued_run(run, 1001)
     with sync_playwright() as playwright, serving(run) as server:
-        tab = Tab(new_page(playwright), server.link)
-        for given in range(1, 1001):
-            tab.answer("1")
+        client = playwright.request.new_context(base_url=server.link)
+        client.get(server.link, fail_on_status_code=True)
+        actions = []
+        for given in range(1001):
+            pair = client.post("/studio/sync", data={"tab": "a", "name": "script", "actions": actions}).json()["pairs"][
+                0
+            ]
+            for clip in pair["clips"]:
+                client.get(clip["url"], fail_on_status_code=True)
+            actions = [{"receipt": str(given), "query": pair["id"], "choice": "left"}]
             if given in (100, 250, 500, 750, 1000):
                 print(f"After {given:,} pairs: {server.child('page').memory_info().rss / 2**20:.1f} MB", flush=True)
 
