@@ -44,14 +44,14 @@ class Stalling(toys.Lamp):
             time.sleep(600)
 """
 NODE = """
-import sys
+import sys, types
 from rlhp.sweeps.cluster import import_ray, without_dashboard
-constants = import_ray(None)._private.ray_constants
-# Lets this process join a head, at the address given. Its children stay in loopback mode.
-constants.ENABLE_RAY_CLUSTER = "--address" in sys.argv
-from ray.scripts.scripts import cli
+import_ray(None)
+from ray.scripts import scripts
+# Only the command's own check is lifted, so that it joins a head. The rest of Ray stays in loopback mode.
+scripts.ray_constants = types.SimpleNamespace(**vars(scripts.ray_constants) | {"ENABLE_RAY_CLUSTER": "--address" in sys.argv})
 with without_dashboard():
-    cli(["start", "--block", "--node-ip-address=127.0.0.1", "--object-store-memory=200000000", *sys.argv[1:]])
+    scripts.cli(["start", "--block", "--node-ip-address=127.0.0.1", "--object-store-memory=200000000", *sys.argv[1:]])
 """
 
 
@@ -101,7 +101,7 @@ def test_on_a_cluster_a_killed_workers_trial_is_retried(project, ray_environ, tm
     (project / "s.toml").write_text(f'command = "imitate"\n{BASE}{settings}[grid]\nalgorithm = ["bc", "gail"]')
     env, node = (
         ray_environ | LOCAL | QUIET | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()},
-        [sys.executable, "-c", NODE],
+        [sys.executable, "-u", "-c", NODE],
     )
     head_flags = "--head", "--port", address.split(":")[1], "--num-cpus", 0, "--include-dashboard", "false"
     head_flags += "--ray-client-server-port", free_port()
