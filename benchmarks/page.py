@@ -160,7 +160,7 @@ def large(_: Path) -> None:
         sys.exit("First run: python benchmarks/speed.py scale")
     print(f"{rlhp.open_run(run).status()['labels']:,} labels")
     drawn = {"Label": '.root[data-view="finished"]', "Review": ".card >> nth=11", "Progress": ".vega-embed >> nth=3"}
-    drawn["Team"] = "text=Renew this link"
+    drawn["Team"] = "text=Renew this link >> nth=0"
     with sync_playwright() as playwright, serving(run) as server:
         link, page = server.link, new_page(playwright)
         for visit in ("First visit", "Reloaded"):

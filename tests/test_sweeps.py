@@ -49,7 +49,8 @@ from rlhp.sweeps.cluster import import_ray, without_dashboard
 import_ray(None)
 from ray.scripts import scripts
 # Only the command's own check is lifted, so that it joins a head. The rest of Ray stays in loopback mode.
-scripts.ray_constants = types.SimpleNamespace(**vars(scripts.ray_constants) | {"ENABLE_RAY_CLUSTER": "--address" in sys.argv})
+scripts.ray_constants = types.SimpleNamespace(**vars(scripts.ray_constants))
+scripts.ray_constants.ENABLE_RAY_CLUSTER = "--address" in sys.argv
 with without_dashboard():
     scripts.cli(["start", "--block", "--node-ip-address=127.0.0.1", "--object-store-memory=200000000", *sys.argv[1:]])
 """
