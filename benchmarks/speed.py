@@ -149,6 +149,8 @@ def filming(scratch: Path) -> None:
         env.step(action)
         env.render()
     default = cpu() - began
+    env.close()
+    camera.env.close()
     print(f"A clip of {len(clip)} steps: {ours:.2f} s, against {default:.1f} s: 1/{default / ours:.0f}")
 
 
