@@ -42,11 +42,12 @@ def read_progress(folder: RunFolder, db: Database, config: Config | None = None)
 
 
 def read_status(folder: RunFolder, db: Database) -> Status:
-    progress, last, hits = read_progress(folder, db), rounds.last_round(db), labels.forecast_hits(db)
+    config = folder.read_config()
+    progress, last, hits = read_progress(folder, db, config), rounds.last_round(db), labels.forecast_hits(db)
     return Status(
         state=progress.state,
         message=progress.message,
-        env=env_name(folder.read_config()),
+        env=env_name(config),
         labels=progress.labels,
         label_budget=progress.label_budget,
         skips=labels.totals(db)[1],

@@ -67,10 +67,10 @@ def require_compatible(folder: RunFolder, config: Config, found: Survey, *, aski
         log.warning(
             "The run's %d labels already fill its budget, so none will be asked. Raise it with --labels.", given
         )
-    if last and config.steps < min(last.steps, folder.read_config().steps):
-        raise InputError(f"This run has already trained for {last.steps:,} steps. --steps is the total: give more.")
     if last:
         before = folder.read_config()
+        if config.steps < min(last.steps, before.steps):
+            raise InputError(f"This run has already trained for {last.steps:,} steps. --steps is the total: give more.")
         for key, old_value, value in (
             ("algorithm", before.algorithm, config.algorithm),
             ("seed", before.seed, config.seed),

@@ -1,5 +1,6 @@
 """Score a policy on the environment's own reward."""
 
+from collections.abc import Iterator
 from typing import Any, Protocol, TypedDict
 
 import numpy as np
@@ -27,21 +28,22 @@ class Evaluation(TypedDict):
     episodes: int
 
 
-def play_episodes(policy: Predictor, recipe: Recipe, *, episodes: int, seed: int) -> list[Episode]:
-    """Whole episodes without exploration noise. Episode i starts from `seed + i`."""
-    played: list[Episode] = []
-    envs = [Recorder(recipe.make(), np.random.default_rng(seed)) for _ in range(min(episodes, SIDE_BY_SIDE))]
-    try:
-        while len(played) < episodes:
-            batch = envs[: episodes - len(played)]
-            for index, env in enumerate(batch):
-                env.reset(seed=seed + len(played) + index)
-            _play_out(policy, batch)
-            played += [env.episode for env in batch]
-    finally:
-        for env in envs:
-            env.close()
-    return played
+def play_episodes(policy: Predictor, recipe: Recipe, *, episodes: int, seed: int) -> Iterator[Episode]:
+    """Whole episodes without exploration noise, a batch at a time so that memory stays flat.
+
+    Episode i starts from `seed + i`.
+    """
+    for first in range(seed, seed + episodes, SIDE_BY_SIDE):
+        count = min(SIDE_BY_SIDE, seed + episodes - first)
+        envs = [Recorder(recipe.make(), np.random.default_rng(first)) for _ in range(count)]
+        try:
+            for index, env in enumerate(envs):
+                env.reset(seed=first + index)
+            _play_out(policy, envs)
+        finally:
+            for env in envs:
+                env.close()
+        yield from (env.episode for env in envs)
 
 
 def _play_out(policy: Predictor, envs: list[Recorder]) -> None:
@@ -56,19 +58,13 @@ def _play_out(policy: Predictor, envs: list[Recorder]) -> None:
 
 
 def demonstrate(policy: Predictor, recipe: Recipe, found: Survey, *, episodes: int, seed: int, source: str) -> Episodes:
-    clips = []
-    for first in range(0, episodes, SIDE_BY_SIDE):
-        played = play_episodes(policy, recipe, episodes=min(SIDE_BY_SIDE, episodes - first), seed=seed + first)
-        clips += [episode.clip() for episode in played]
+    clips = [episode.clip() for episode in play_episodes(policy, recipe, episodes=episodes, seed=seed)]
     origin = {"source": source, "env": recipe.name, "seed": seed, "versions": versions()}
     return Episodes(clips, list(map(spaces.to_json, found.spaces)), origin)
 
 
 def evaluate(policy: Predictor, recipe: Recipe, *, episodes: int, seed: int) -> Evaluation:
-    returns = []
-    for first in range(0, episodes, SIDE_BY_SIDE):  # a batch at a time, so that memory stays flat
-        played = play_episodes(policy, recipe, episodes=min(SIDE_BY_SIDE, episodes - first), seed=seed + first)
-        returns += [sum(episode.true_rewards) for episode in played]
+    returns = [sum(episode.true_rewards) for episode in play_episodes(policy, recipe, episodes=episodes, seed=seed)]
     if not np.isfinite(returns).all():
         raise InputError(
             f"{recipe.name} gives no reward to score by: its returns are NaN. "
