@@ -104,6 +104,10 @@ def with_digest(db: Database, wanted: str) -> int | None:
     return scalar(db, "SELECT min(id) FROM clips WHERE digest = ?", [wanted])
 
 
+def digest_of(db: Database, clip_id: int) -> str | None:
+    return scalar(db, "SELECT digest FROM clips WHERE id = ?", [clip_id])
+
+
 def digests_of(db: Database, left: int, right: int) -> tuple[str, str]:
     sql = "SELECT (SELECT digest FROM clips WHERE id = ?), (SELECT digest FROM clips WHERE id = ?)"
     return db.execute(sql, [left, right]).fetchall()[0]
@@ -117,6 +121,11 @@ def outline(db: Database, clip_id: int) -> tuple[int, bool]:
     """A clip's steps and whether it ends its episode, without reading its arrays."""
     steps, terminated = db.execute("SELECT steps, terminated FROM clips WHERE id = ?", [clip_id]).fetchall()[0]
     return steps, bool(terminated)
+
+
+def round_of(db: Database, clip_id: int) -> int | None:
+    """The rounds that its agent had trained. None if it was imported."""
+    return scalar(db, "SELECT round FROM clips WHERE id = ?", [clip_id])
 
 
 def can_be_filmed(db: Database, clip_id: int) -> bool:
@@ -177,6 +186,9 @@ def load_replay(db: Database, clip_id: int) -> Replay | None:
 _UNUSED = """NOT EXISTS (SELECT 1 FROM queries WHERE left_clip = clips.id OR right_clip = clips.id)
     AND NOT EXISTS (SELECT 1 FROM rounds WHERE showcase = clips.id)
     AND NOT EXISTS (SELECT 1 FROM episodes WHERE clip = clips.id)
+    AND NOT EXISTS (SELECT 1 FROM marks WHERE clip = clips.id)
+    AND NOT EXISTS (SELECT 1 FROM opened WHERE clip = clips.id)
+    AND NOT EXISTS (SELECT 1 FROM stock WHERE clip = clips.id)
     AND NOT EXISTS (SELECT 1 FROM automatic_pairs WHERE clips.id IN (better, worse))"""
 
 

@@ -34,14 +34,14 @@ PIECE_BYTES = 2**20
 MANIFEST_BYTES = 10**8
 AT_ONCE = 8
 COPIED = re.compile(r"run\.db|config\.toml|checkpoints/\w+\.safetensors|videos/\d+\.mp4|logs/tensorboard/\w[\w.-]*")
-NUMBERED = re.compile(r"checkpoints/(\d+|fit)\.safetensors|videos/\d+\.(mp4|failed|tries)")
+NUMBERED = re.compile(r"checkpoints/((agent_)?\d+|fit)\.safetensors|videos/\d+\.(mp4|failed|tries)")
 Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 
 
 class Manifest(BaseModel):
     format: int = FORMAT
     run: str
-    history: list[str]  # a mark for each entry of the ledger
+    history: list[str]  # a fingerprint of each entry of the ledger
     steps: int  # that the agent has trained
     files: dict[str, list[Digest]]
 
@@ -63,8 +63,8 @@ def push(folder: RunFolder, remote: Remote) -> Moved:
         paths = _snapshot(folder, Path(scratch))
         with connect(paths["run.db"]) as db:
             require_sound(db, folder.database)
-            identity, history, steps = run_id(db), ledger.marks(db), _steps(db)
-            labels_here = set(ledger.label_marks(db).values())
+            identity, history, steps = run_id(db), ledger.fingerprints(db), _steps(db)
+            labels_here = ledger.given(db)
         if not before and not stored and remote.holds_other_files():
             raise InputError(f"{remote.url} is neither empty nor a pushed run. Give an address of the run's own.")
         if before and before.run != identity:
@@ -204,10 +204,10 @@ def _merging(folder: RunFolder) -> str:
 def _require_nothing_lost(folder: RunFolder, ours: Database, theirs: Manifest) -> None:
     if run_id(ours) != theirs.run:
         raise InputError(f"{folder.path} is another run. Pull to a new folder.")
-    if local := set(ledger.label_marks(ours).values()) - set(theirs.history):
-        way = _merging(folder) if set(theirs.history) - set(ledger.marks(ours)) else "Push it first."
+    if local := ledger.given(ours) - set(theirs.history):
+        way = _merging(folder) if set(theirs.history) - set(ledger.fingerprints(ours)) else "Push it first."
         raise InputError(
-            f"{folder.path} has labels that the copy lacks ({len(local):,}), so it was left as it is. {way}"
+            f"{folder.path} has labels or marks that the copy lacks ({len(local):,}), so it was left as it is. {way}"
         )
     if _steps(ours) > theirs.steps:
         raise InputError(

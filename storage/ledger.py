@@ -1,4 +1,4 @@
-"""What must survive a push, a pull or a restore: every label, and every decision on a label or a labeler."""
+"""What must survive a push, a pull or a restore: every label and mark, and every decision on one or on a labeler."""
 
 import contextlib
 import hashlib
@@ -8,49 +8,67 @@ from typing import Any
 
 from sqlite_utils import Database
 
-from rlhp.storage import clips, history, team, transfer
+from rlhp.storage import clips, history, marks, team, transfer
 from rlhp.storage.database import insert, rows, scalar, transaction
 from rlhp.storage.history import Decision
 
-TABLES = ("labelers", "clips", "queries", "labels", "decisions")  # each refers only to those before it
+# Each refers only to those before it.
+TABLES = ("labelers", "clips", "queries", "sides", "labels", "decisions", "marks", "mark_decisions")
 MISSES_IN_A_ROW = 1000
 
 
 def version(db: Database) -> tuple[int | None, ...]:
     """Changes whenever the ledger does."""
-    return db.execute("SELECT (SELECT max(id) FROM labels), (SELECT max(id) FROM decisions)").fetchall()[0]
+    newest = (f"(SELECT max(id) FROM {table})" for table in ("labels", "decisions", "marks", "mark_decisions"))
+    return db.execute(f"SELECT {', '.join(newest)}").fetchall()[0]
 
 
-def _mark(*content: Any) -> str:
+def _fingerprint(*content: Any) -> str:
+    """Of content, not of an id, so that an entry keeps it when it is imported into another copy."""
     return hashlib.blake2b(repr(list(content)).encode(), digest_size=8).hexdigest()
 
 
-def label_marks(db: Database) -> dict[int, str]:
-    """By content, not by id, so that a label keeps its mark when it is imported into another copy."""
+def _of_labels(db: Database) -> dict[int, str]:
     sql = """SELECT labels.id, (SELECT digest FROM clips WHERE id = left_clip),
                     (SELECT digest FROM clips WHERE id = right_clip), labeler, choice, created_at
              FROM labels JOIN queries ON queries.id = query_id ORDER BY labels.id"""
-    return {label_id: _mark(*content) for label_id, *content in db.execute(sql).fetchall()}
+    return {label_id: _fingerprint(*content) for label_id, *content in db.execute(sql).fetchall()}
 
 
-def marks(db: Database) -> list[str]:
-    """One for each entry. A retraction with no author is marked as in a remote copy of format 1."""
-    labels = label_marks(db)
+def _of_marks(db: Database) -> dict[int, str]:
+    sql = """SELECT marks.id, digest, start, stop, good, labeler, created_at
+             FROM marks JOIN clips ON clips.id = clip ORDER BY marks.id"""
+    return {mark_id: _fingerprint(*content) for mark_id, *content in db.execute(sql).fetchall()}
+
+
+def given(db: Database) -> set[str]:
+    """The fingerprints of the labels and the marks."""
+    return {*_of_labels(db).values(), *_of_marks(db).values()}
+
+
+def fingerprints(db: Database) -> list[str]:
+    """One for each entry. That of a retraction with no author is as in a remote copy of format 1."""
+    labels, marked = _of_labels(db), _of_marks(db)
     made = db.execute("SELECT label_id, labeler, keeps, by, at FROM decisions ORDER BY id").fetchall()
-    return [*labels.values()] + [
-        f"-{labels[label]}" if label and not keeps and by is None else _mark(labels.get(label), name, keeps, at)
+    on_labels = (
+        f"-{labels[label]}" if label and not keeps and by is None else _fingerprint(labels.get(label), name, keeps, at)
         for label, name, keeps, by, at in made
-    ]
+    )
+    made = db.execute("SELECT mark_id, keeps, at FROM mark_decisions ORDER BY id").fetchall()
+    on_marks = (_fingerprint(marked[mark], keeps, at) for mark, keeps, at in made)
+    return [*labels.values(), *on_labels, *marked.values(), *on_marks]
 
 
 def carry_decisions(source: Database, target: Database) -> None:
-    """`target` is a copy of the same run, and has every label of `source`."""
+    """`target` is a copy of the same run, and has every label and mark of `source`."""
     arrivals = [
         transfer.Arrival(clips.digests_of(source, *query.clips), labels, "history")
         for query, labels in transfer.histories(source)
     ]
     transfer.add_labels(target, arrivals, transfer.Tally())
     team.add_decisions(target, team.decisions(source))
+    for mark in marks.every(source):
+        marks.merge(target, mark, str(clips.digest_of(source, mark.clip)))
 
 
 def salvage(damaged: Database, db: Database) -> None:

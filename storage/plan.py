@@ -5,18 +5,20 @@ Each round records what it learned from. Whatever has changed since is news, and
 
 import math
 from collections import Counter
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from sqlite_utils import Database
 
 from rlhp.config import ENVIRONMENT, Config, flatten, rollout_steps, uses
-from rlhp.storage import labels, rounds
+from rlhp.storage import labels, marks, rounds
 from rlhp.storage.database import get_meta, set_meta
 
 # The steps that news earns, as shares of the step budget. Labels earn the share of them that is new.
 LEAST_SHARE = 0.25  # what the schedule leaves after the last label
 NEW_PROBLEM_SHARE = 0.5  # for another reward model, or another environment
+MARKS_SHARE = 0.5  # benchmarks/marks.py holds it
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Basis:
     labels: list[int]  # each one's lesson
     planned: int  # the number of labels that the run was to end with
     settings: dict[str, Any]
+    marks: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -40,8 +43,8 @@ class Outstanding:
         return bool(self.labels or self.steps or self.more_steps)
 
 
-def basis_of(config: Config, lessons: list[int], *, asking: bool) -> Basis:
-    return Basis(lessons, max(len(lessons), config.labels if asking else 0), flatten(config))
+def basis_of(config: Config, lessons: list[int], marked: Sequence[int] = (), *, asking: bool) -> Basis:
+    return Basis(lessons, max(len(lessons), config.labels if asking else 0), flatten(config), list(marked))
 
 
 def store_basis(db: Database, basis: Basis) -> None:
@@ -76,7 +79,10 @@ def outstanding(db: Database, config: Config, *, asking: bool) -> Outstanding:
     if last is None or basis is None:
         return Outstanding(wanted, config.steps)
     left = max(config.steps - last.steps, 0)
-    share, news = _news(basis, config, [one.lesson for one in _training_set(db, config)], wanted, spent=not left)
+    found = _news(basis, config, [one.lesson for one in _training_set(db, config)], wanted, spent=not left)
+    if uses(config, "labels") and marks.training_ids(db) != basis.marks:
+        found.append((MARKS_SHARE, "marks have been made or retracted"))
+    share, news = max((share for share, _ in found), default=0), ", and ".join(clause for _, clause in found) or None
     if not news or (left and config.steps != basis.settings["steps"]):  # a budget that came with the news stands
         return Outstanding(wanted, left, news, share)
     rollout = rollout_steps(config)
@@ -84,8 +90,8 @@ def outstanding(db: Database, config: Config, *, asking: bool) -> Outstanding:
     return Outstanding(wanted, left, news, share, max(last.steps + needed - config.steps, 0))
 
 
-def _news(basis: Basis, config: Config, now: list[int], wanted: int, *, spent: bool) -> tuple[float, str | None]:
-    """The greatest share among the news, and all of it in words. With the steps `spent`, anything is news."""
+def _news(basis: Basis, config: Config, now: list[int], wanted: int, *, spent: bool) -> list[tuple[float, str]]:
+    """Each piece of news in the labels and the settings, with its share. With the steps `spent`, anything is news."""
     found: list[tuple[float, str]] = []
     gone, total = (Counter(basis.labels) - Counter(now)).total(), len(now) + wanted
     added = total - (len(basis.labels) if spent else basis.planned)
@@ -103,7 +109,7 @@ def _news(basis: Basis, config: Config, now: list[int], wanted: int, *, spent: b
             and not key.endswith((".device", ".rewind"))
         ):
             found.append((LEAST_SHARE, f"{key} has changed"))
-    return max((share for share, _ in found), default=0), ", and ".join(clause for _, clause in found) or None
+    return found
 
 
 @dataclass(frozen=True)

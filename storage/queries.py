@@ -1,5 +1,6 @@
 """The queue of pairs that wait for an answer."""
 
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -77,6 +78,13 @@ def withdraw_unanswered(db: Database) -> None:
     with transaction(db):
         db.execute("UPDATE queries SET wanted = 0 WHERE answers < wanted AND answers = 0")
         db.table("stock").delete_where()
+
+
+def withdraw_unheld(db: Database) -> None:
+    """The unanswered ones that no tab has a lease on."""
+    with transaction(db):
+        held = "SELECT query_id FROM leases WHERE expires_at > ?"
+        db.execute(f"UPDATE queries SET wanted = 0 WHERE wanted AND answers = 0 AND id NOT IN ({held})", [time.time()])
 
 
 def was_asked(db: Database, first: str, second: str) -> bool:

@@ -198,6 +198,45 @@ CREATE TABLE ranking (
     has_video INTEGER NOT NULL,
     curve BLOB NOT NULL         -- float32
 );
+
+-- Steps `start` to `stop` of a clip, which someone has called good or bad. The latest decision on each holds.
+CREATE TABLE marks (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    clip INTEGER NOT NULL REFERENCES clips,
+    start INTEGER NOT NULL,
+    stop INTEGER NOT NULL,
+    good INTEGER NOT NULL,
+    labeler TEXT NOT NULL REFERENCES labelers,
+    created_at REAL NOT NULL,
+    receipt TEXT UNIQUE
+);
+CREATE INDEX marks_by_clip ON marks (clip);
+CREATE TRIGGER marks_are_kept BEFORE DELETE ON marks BEGIN
+    SELECT RAISE(ABORT, 'a mark is never deleted: add a decision that retracts it');
+END;
+CREATE TABLE mark_decisions (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    mark_id INTEGER NOT NULL REFERENCES marks,
+    keeps INTEGER NOT NULL,
+    by TEXT,
+    at REAL NOT NULL
+);
+CREATE INDEX decisions_by_mark ON mark_decisions (mark_id, at);
+CREATE VIEW training_marks AS
+SELECT id FROM marks WHERE labeler NOT IN (SELECT name FROM labelers WHERE excluded)
+AND coalesce((SELECT keeps FROM mark_decisions WHERE mark_id = marks.id ORDER BY at DESC LIMIT 1), 1);
+
+-- storage/steering.py describes both. A curve's columns are JSON.
+CREATE TABLE opened (clip INTEGER PRIMARY KEY REFERENCES clips, at REAL NOT NULL);
+CREATE TABLE curves (
+    clip INTEGER PRIMARY KEY REFERENCES clips,
+    before TEXT NOT NULL,
+    after TEXT NOT NULL,
+    marks TEXT NOT NULL
+);
+
+-- In a comparison of two agents, the side that the first one is on.
+CREATE TABLE sides (query_id INTEGER PRIMARY KEY REFERENCES queries, first_is_left INTEGER NOT NULL);
 """
 
 # Append only: entry n takes a database from format n to format n + 1.

@@ -9,10 +9,11 @@ from typing import Any, Literal, TypeAlias
 
 from sqlite_utils import Database
 
-from rlhp.storage import clips, history, queries
+from rlhp.storage import clips, history, marks, queries
 from rlhp.storage.catalog import Arrived
 from rlhp.storage.database import rows, scalar, write_in_turns
 from rlhp.storage.history import SAME_MOMENT, Decision, Label
+from rlhp.storage.marks import Mark
 from rlhp.types import Clip
 
 # A table's row is one label, perhaps with no time of its own. A run or an export gives whole histories.
@@ -36,10 +37,17 @@ class Arrival:
     origin: Origin
 
 
+@dataclass(frozen=True)
+class Marked:
+    clip: Callable[[], Clip]
+    mark: Mark
+
+
 @dataclass
 class Tally:
     episodes: int = 0
     labels: int = 0
+    marks: int = 0  # added, retracted or restored
     known: int = 0  # were there already
     changed: int = 0  # of `labels`: took the place of the same labeler's other answer
     retracted: int = 0  # here, since they are in the source
@@ -68,6 +76,17 @@ def everything_given(db: Database) -> Iterator[Given]:
     for query, labels in histories(db):
         left, right = (functools.partial(clips.load_whole, db, clip) for clip in query.clips)
         yield Given(left, right, labels, "history")
+
+
+def everything_marked(db: Database) -> list[Marked]:
+    return [Marked(functools.partial(clips.load_whole, db, mark.clip), mark) for mark in marks.every(db)]
+
+
+def add_marks(db: Database, marked: Iterable[Marked], tally: Tally) -> None:
+    for one in marked:
+        if clips.with_digest(db, digest := clips.digest(clip := one.clip())) is None:
+            clips.add_many(db, [clip])
+        tally.marks += marks.merge(db, one.mark, digest)
 
 
 def store_clips(db: Database, given: Iterable[Given]) -> list[Arrival]:

@@ -13,10 +13,11 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock, Timeout
 from sqlite_utils import Database
 
-from rlhp.storage import files, queries, rounds
+from rlhp.storage import clips, files, queries, rounds
 from rlhp.storage.folder import RunFolder, VideoId
 
 EPISODES_KEPT = 100  # videos of whole recorded episodes, so that the run never comes to hold the data set
+NEW_EPISODE = "new"  # stands for a video of the newest agent that has yet to be played
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,9 @@ class Videos:
                 (self.folder.videos / "wanted").mkdir(parents=True, exist_ok=True)
                 (self.folder.videos / "wanted" / str(clip_id)).touch()
 
+    def is_requested(self, clip_id: VideoId) -> bool:
+        return (self.folder.videos / "wanted" / str(clip_id)).exists()
+
     def wanted(self, db: Database) -> Iterator[int]:
         """Clips that should have a video, in order of urgency: someone may be waiting for the first."""
         yield from (clip for query in queries.pending(db) for clip in query.clips)
@@ -107,6 +111,12 @@ class Videos:
     def remove(self, clip_id: VideoId) -> None:
         for kind in ("mp4", "failed", "tries"):
             self._marker(clip_id, kind).unlink(missing_ok=True)
+
+    def drop_clip(self, db: Database, clip_id: int) -> None:
+        """With its video, unless something still refers to it."""
+        clips.delete_if_unused(db, clip_id)
+        if not clips.exists(db, clip_id):
+            self.remove(clip_id)
 
     def forget_failures(self) -> None:
         """Whatever was wrong may have been mended since."""

@@ -5,7 +5,7 @@ import time
 from rlhp.agents.learner import Learner
 from rlhp.config import Config
 from rlhp.filming.worker import showcase_steps
-from rlhp.storage import clips, rounds
+from rlhp.storage import rounds
 from rlhp.storage.database import transaction
 from rlhp.storage.videos import Videos
 from rlhp.training.session import Session
@@ -36,8 +36,7 @@ def thin_showcases(session: Session) -> None:
         dropped = shown.pop(index)
         with transaction(session.db):
             rounds.set_showcase(session.db, dropped.number, None)
-            clips.delete_if_unused(session.db, dropped.showcase)
-        Videos(session.folder).remove(dropped.showcase)
+            Videos(session.folder).drop_clip(session.db, dropped.showcase)
 
 
 def wait_for_showcase(session: Session) -> None:
