@@ -42,6 +42,8 @@ def import_(
 
     tally = data.import_files(run, files, settings_from(None, sets), one_means=one_means, trust=trust, track=track)
     typer.echo(f"Added {counted(tally.episodes, 'episode')} and {counted(tally.labels, 'label')} to {run}.")
+    if tally.marks:
+        typer.echo(f"Added, retracted or restored: {counted(tally.marks, 'mark')}.")
     for one in tally.datasets:
         found, shown = one.dataset.episodes, sum(bool(episode.videos) for episode in one.dataset.episodes)
         size = f"{counted(len(found), 'episode')} of {counted(sum(episode.steps for episode in found), 'frame')} in all"

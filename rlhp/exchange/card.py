@@ -17,7 +17,8 @@ CONTENTS = {
     scores.DROP: "Has LeRobot write a copy of the data set without its worst tenth",
     exports.LABELS: "Each label, with who gave it and when",
     exports.HISTORY: "The answers that were changed, corrected or retracted",
-    exports.CLIPS: "The labelled clips' arrays",
+    exports.MARKS: "The stretches that were marked as good or bad",
+    exports.CLIPS: "The labelled and marked clips' arrays",
     exports.FEATURES: "The features of the labelled episodes' frames",
     "episodes.npz": "Imported episodes or demonstrations",
     exports.METRICS: "Steps, labels and returns for each round",
@@ -44,6 +45,8 @@ def write_card(
         "Labelers": ", ".join(f"{name} ({count:,})" for name, count in labelers.items()) or "none",
         "Versions": ", ".join(f"{name} {version}" for name, version in versions.items()),
     }
+    if status["marks"]:
+        facts["Marks"] = f"{status['marks']:,}"
     if status["episodes"]:
         facts["Episodes"] = f"{status['episodes']:,}, recorded"
         del facts["Environment"], facts["Steps"]

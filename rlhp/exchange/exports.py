@@ -20,9 +20,10 @@ from rlhp.errors import InputError
 from rlhp.exchange import archives
 from rlhp.exchange.episodes import write_episodes
 from rlhp.exchange.label_tables import WINDOWS
+from rlhp.exchange.mark_tables import write_marks
 from rlhp.exchange.recorded import Recorded
 from rlhp.exchange.tables import write_csv
-from rlhp.storage import catalog, clips, environment, episodes, files, rounds, transfer
+from rlhp.storage import catalog, clips, environment, episodes, files, marks, rounds, team, transfer
 from rlhp.storage.history import Label
 from rlhp.types import Episodes, LazyList
 
@@ -30,7 +31,7 @@ FORMAT = 2
 MANIFEST, CONFIG, CARD = "rlhp.json", "config.toml", "README.md"
 POLICY, PLAIN_POLICY, REWARD = "policy.safetensors", "policy_sb3.zip", "reward.safetensors"
 LABELS, HISTORY, CLIPS, METRICS = "labels.csv", "history.json", "clips.npz", "metrics.csv"
-FEATURES = "features.npz"
+FEATURES, MARKS = "features.npz", "marks.csv"
 LABEL_COLUMNS = "label_id query_id left_clip right_clip choice p_left labeler created_at seconds excluded corrects"
 METRIC_COLUMNS = "round steps labels learned_return true_return"
 
@@ -134,7 +135,7 @@ def assembling(target: Path, run: str) -> Iterator[Path]:
 
 
 def write_data(db: Database, into: Path, recorded: Recorded | None = None) -> int:
-    """Write the labels, their histories and clips, imported episodes and the metrics. Returns the number of labels.
+    """Write the labels, their histories, the marks, their clips, imported episodes and the metrics. Counts the labels.
 
     With `recorded`, the table also names the episodes that were compared.
     """
@@ -150,7 +151,10 @@ def write_data(db: Database, into: Path, recorded: Recorded | None = None) -> in
     ]
     if eventful:
         (into / HISTORY).write_bytes(HISTORIES.dump_json(eventful, indent=1))
-    if ids := sorted({row[side] for row in (*given, *map(vars, eventful)) for side in ("left_clip", "right_clip")}):
+    if marked := marks.every(db):
+        write_marks(into / MARKS, marked, team.excluded(db))
+    paired = {row[side] for row in (*given, *map(vars, eventful)) for side in ("left_clip", "right_clip")}
+    if ids := sorted(paired | {mark.clip for mark in marked}):
         shown = LazyList(functools.partial(clips.load_whole, db), ids)
         declared = stored.json if stored and not stored.inferred else None
         write_episodes(into / CLIPS, Episodes(shown, declared, {"file": CLIPS}, ids))

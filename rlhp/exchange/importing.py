@@ -21,6 +21,7 @@ from rlhp.exchange.dataset_imports import dataset_loaders, file_loaders, is_data
 from rlhp.exchange.episodes import holds_episodes, read_episodes
 from rlhp.exchange.label_tables import LabelRow, Loaders, Side, loaders, read_labels
 from rlhp.exchange.lerobot import is_lerobot
+from rlhp.exchange.mark_tables import read_marks
 from rlhp.exchange.recorded import Recorded, listed
 from rlhp.exchange.video_folders import episode_file_in
 from rlhp.exchange.video_reports import Problems
@@ -29,7 +30,7 @@ from rlhp.storage.catalog import Dataset, RecordedEpisode
 from rlhp.storage.database import snapshot_read
 from rlhp.storage.folder import RunFolder
 from rlhp.storage.history import Decision
-from rlhp.storage.transfer import Given, Tally
+from rlhp.storage.transfer import Given, Marked, Tally
 from rlhp.types import Episodes, Track
 
 # What describes the task, and so goes with the labels. How to learn it is for the new run to say.
@@ -51,6 +52,7 @@ class Delivery:
     decisions: Sequence[tuple[str, Decision]] = ()
     datasets: list[Dataset] = field(default_factory=list)
     features: Iterable[catalog.FeatureRow] = ()
+    marked: Sequence[Marked] = ()
 
 
 @dataclass(frozen=True)
@@ -198,6 +200,7 @@ def _from_run(source: RunFolder, stack: contextlib.ExitStack) -> Delivery:
         team.decisions(db),
         list(catalog.datasets(db).values()),
         catalog.all_features(db),
+        transfer.everything_marked(db),
     )
 
 
@@ -207,7 +210,7 @@ def _from_export(path: Path, spool: IO[bytes]) -> Delivery:
     read = functools.partial(read_episodes, spool=spool)
     delivery = Delivery(path, list(map(read, export.episode_files)), settings=export.settings())
     delivery.spaces, histories, delivery.features = export.spaces, export.histories(), export.features()
-    if not export.labels and not histories:
+    if not export.labels and not histories and exports.MARKS not in export.names:
         return delivery
     shown = read(path / exports.CLIPS)
     rows = (
@@ -229,6 +232,9 @@ def _from_export(path: Path, spool: IO[bytes]) -> Delivery:
         for label in row.given.labels
     ] + retracted
     delivery.spaces, delivery.excluded = _spaces_of(shown), _excluded(rows)
+    if exports.MARKS in export.names:
+        delivery.marked, left_out = read_marks(path / exports.MARKS, by_number)
+        delivery.excluded |= left_out
     return delivery
 
 
@@ -269,6 +275,7 @@ def _store(db: Database, delivery: Delivery, tally: Tally) -> None:
         else:
             team.set_excluded(db, name, True)
     transfer.add_labels(db, arrivals, tally)
+    transfer.add_marks(db, delivery.marked, tally)
 
 
 def agree(stored: environment.Spaces | None, found: environment.Spaces, *, name: str) -> environment.Spaces:

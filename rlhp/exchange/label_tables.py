@@ -64,24 +64,27 @@ def read_labels(path: Path, episodes: Loaders, *, one_means: Side | None, export
                 "%s, line %d: created_at is %r, not ISO 8601 such as 2026-03-14T10:00. The import's time stands in.",
                 *(path, line, row["created_at"][:40]),
             )
-        excluded = row.get("excluded", "").lower() in ("1", "1.0", "true", "yes")
-        yield LabelRow(given, excluded, _number(row.get("label_id", "")))
+        yield LabelRow(given, is_set(row, "excluded"), _number(row.get("label_id", "")))
     if not count:
         raise InputError(f"{path} has a header but no labels.")
 
 
+def is_set(row: Row, column: str) -> bool:
+    return row.get(column, "").lower() in ("1", "1.0", "true", "yes")
+
+
 def _label(row: Row, episodes: Loaders, one_means: Side | None) -> Given:
     if "left_clip" in row and "left_episode" not in row:
-        left, right = (_episode(row, column, episodes) for column in WHOLE)
+        left, right = (episode_in(row, column, episodes) for column in WHOLE)
     else:
         left, right = (_window(row, side, episodes) for side in ("left", "right"))
     name, corrects = (" ".join(tables.as_text(row.get(key, "")).split()) for key in ("labeler", "corrects"))
-    when = _time(row)
+    when = time_in(row, "created_at")
     label = Label(name or NOBODY, _choice(row, one_means), when or 0, _number(row.get("seconds", "")), corrects or None)
     return Given(left, right, (label,), "row" if when else "undated row")
 
 
-def _episode(row: Row, column: str, episodes: Loaders) -> Loader:
+def episode_in(row: Row, column: str, episodes: Loaders) -> Loader:
     text = tables.as_text(row.get(column, ""))
     for name in (text, text.rpartition(".")[0] if is_video(text) else text):
         if name in episodes:
@@ -92,7 +95,7 @@ def _episode(row: Row, column: str, episodes: Loaders) -> Loader:
         if len(alike) != 1:
             raise ValueError(f"{column} is {text[:80]!r}, but the episodes are named {some(episodes)}")
         return episodes[alike[0]]
-    if (number := _whole(row, column)) not in episodes:
+    if (number := whole_number(row, column)) not in episodes:
         numbers = sorted(name for name in episodes if isinstance(name, int))
         raise ValueError(f"{column} is {number}, but the episodes are numbered {some(numbers)}")
     return episodes[number]
@@ -105,8 +108,12 @@ def _plain(name: str) -> object:
 
 def _window(row: Row, side: str, episodes: Loaders) -> Loader:
     if not any(row.get(column) for column in ("left_start", "right_start", "steps")):
-        return _episode(row, f"{side}_episode", episodes)
-    load, start, steps = _episode(row, f"{side}_episode", episodes), _whole(row, f"{side}_start"), _whole(row, "steps")
+        return episode_in(row, f"{side}_episode", episodes)
+    load, start, steps = (
+        episode_in(row, f"{side}_episode", episodes),
+        whole_number(row, f"{side}_start"),
+        whole_number(row, "steps"),
+    )
     episode = load()
     if not steps:
         raise ValueError("steps is 0, but a clip needs at least 1")
@@ -126,7 +133,7 @@ def _number(text: str) -> float | None:
     return number if math.isfinite(number) else None
 
 
-def _whole(row: Row, column: str) -> int:
+def whole_number(row: Row, column: str) -> int:
     if column not in row:
         raise ValueError(
             f"there is no column {column}. A table needs {', '.join(WINDOWS)} and choice. "
@@ -165,10 +172,10 @@ def _choice(row: Row, one_means: Side | None) -> Choice:
     return found[0]
 
 
-def _time(row: Row) -> float | None:
-    """ISO 8601 only: in other forms, day and month cannot be told apart. The import's own time then stands."""
+def time_in(row: Row, column: str) -> float | None:
+    """ISO 8601 only: in other forms, day and month cannot be told apart."""
     try:
-        when = datetime.fromisoformat(row.get("created_at", ""))
+        when = datetime.fromisoformat(row.get(column, ""))
     except ValueError:
         return None
     return when.replace(tzinfo=when.tzinfo or UTC).timestamp()
