@@ -20,6 +20,7 @@ class PreferenceDataset:
     clips: Sequence[Encoded]
     pairs: Tensor  # (pairs, 2): the left and right clip's index
     p_left: Tensor  # (pairs,): 1, 0, or 0.5 for a tie
+    marked: Sequence[tuple[int, bool]] = ()  # the index of each clip that is a marked stretch, and whether it is good
 
     def only(self, chosen: Tensor) -> "PreferenceDataset":
         used, pairs = self.pairs[chosen].unique(return_inverse=True)

@@ -6,7 +6,7 @@ repeatable. Every fit starts afresh, so a retracted label leaves no trace.
 
 import copy
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,12 +17,13 @@ from rlhp.config import RewardSettings
 from rlhp.envs.flattening import flattener, width
 from rlhp.envs.spaces import Space, images_in, parts
 from rlhp.errors import RlhpError
-from rlhp.rewards import image_features, priors
+from rlhp.rewards import image_features, local_units, priors
 from rlhp.rewards.base import PreferenceDataset, RewardNet, unit_scale
 from rlhp.rewards.covariance import DIVERGED
 from rlhp.rewards.laplace import LaplacePosterior
+from rlhp.rewards.local_units import LocalUnits
 from rlhp.rewards.outcomes import followed, jolt, progress
-from rlhp.types import Clip, Observations, RewardFunction, terminations
+from rlhp.types import Clip, Observations, RewardFunction, prefixed, terminations, under
 
 SAMPLES = 8  # from each member's posterior
 PRIOR_SCALE = 4.0  # log-odds between two clips whose features are a standard deviation apart throughout
@@ -32,7 +33,8 @@ ROWS_AT_ONCE, VALUES_AT_ONCE = 2048, 2**22
 
 class RandomFeatures(nn.Module, RewardNet):
     """A member's features are [1, the standardised inputs, its hidden units], and then those of outcomes: [its
-    progress units, terminated times [1, the jolt, its hidden units]]. `head` weighs them.
+    progress units, terminated times [1, the jolt, its hidden units]]. `head` weighs them. Where there are marks,
+    their local units follow, with weights of their own.
 
     The buffers' names are stored in checkpoints.
     """
@@ -54,6 +56,7 @@ class RandomFeatures(nn.Module, RewardNet):
         super().__init__()
         self.spaces, self.members, self.hidden = spaces, settings.members, settings.hidden
         self._settings, self._seed = settings, seed
+        self._local: LocalUnits | None = None
         self._flatten_observations, self._flatten_actions = (flattener(space) for space in spaces)
         rng, self._images = np.random.default_rng(seed), images_in(spaces[0])
         self._conv_features = [image_features.RandomConvFeatures(parts(spaces[0])[key], rng) for key in self._images]
@@ -96,10 +99,14 @@ class RandomFeatures(nn.Module, RewardNet):
         used = self.hidden_weight.any(1)
         return slice(None) if 2 * used.sum() > len(used) else used.nonzero()[:, 0].numpy()
 
+    def state_dict(self, *args: Any, **kwargs: Any) -> dict[str, Tensor]:  # type: ignore[override]
+        return super().state_dict(*args, **kwargs) | prefixed("local", vars(self._local) if self._local else {})
+
     def load_state_dict(self, state_dict: Mapping[str, Tensor], *args: Any, **kwargs: Any) -> Any:
         """A discriminator, or a reward of format 1, has no features of outcomes. Those then weigh nothing."""
         vars(self).pop("_read", None)
-        state = dict(state_dict)
+        self._local = LocalUnits.of(under("local", state_dict))
+        state = {name: tensor for name, tensor in state_dict.items() if not name.startswith("local/")}
         if self._outcomes and "followed" not in state:
             state["followed"] = self.followed
             for name in {"prior", "group", "centre", "head", "draws"} & set(state):
@@ -134,9 +141,12 @@ class RandomFeatures(nn.Module, RewardNet):
         seen = self._observed(clip.observations)
         return torch.from_numpy(self._join(seen[:-1], clip.actions, seen[1:], terminations(clip)))
 
+    def _standard(self, inputs: Tensor) -> Tensor:
+        return ((inputs[:, :-1] - self.mean) * self.inverse_std).clamp_(-INPUT_LIMIT, INPUT_LIMIT)
+
     def _units(self, inputs: Tensor) -> list[Tensor]:
         """Each kind of feature in turn, as (steps, features)."""
-        standard = ((inputs[:, :-1] - self.mean) * self.inverse_std).clamp_(-INPUT_LIMIT, INPUT_LIMIT)
+        standard = self._standard(inputs)
         read, terminated, observed = self._read, inputs[:, -1:], self._observed_width
         hidden = torch.addmm(self.hidden_phase, standard[:, read], self.hidden_weight[read]).cos_()
         if not self._outcomes:
@@ -157,7 +167,8 @@ class RandomFeatures(nn.Module, RewardNet):
         return torch.cat(columns, dim=2) - count[:, None] * self.centre[:, None]
 
     def step_features(self, inputs: Tensor) -> Tensor:
-        return self._features(inputs.new_ones(len(inputs)), *self._units(inputs))
+        features = self._features(inputs.new_ones(len(inputs)), *self._units(inputs))
+        return _beside(features, self._local(self._standard(inputs))) if self._local else features
 
     def clip_features(self, clips: Sequence[Tensor]) -> Tensor:
         """(members, clips, features), summed over each clip's steps. A short clip simply has fewer."""
@@ -168,15 +179,26 @@ class RandomFeatures(nn.Module, RewardNet):
             count = torch.tensor([len(clip) for clip in some])
             owners = torch.eye(len(some)).repeat_interleave(count, dim=1)  # (clips, steps)
             sums.append(self._features(count.float(), *(owners @ one for one in self._units(torch.cat(list(some))))))
-        return torch.cat(sums, dim=1)
+        features = torch.cat(sums, dim=1)
+        return _beside(features, self._summed(self._local, clips)) if self._local else features
+
+    def _summed(self, units: Callable[[Tensor], Tensor], clips: Sequence[Tensor]) -> Tensor:
+        return torch.stack([units(self._standard(clip)).sum(0) for clip in clips])
+
+    def _weights(self) -> tuple[Tensor, Tensor]:
+        """`head` and `draws`, for all the features."""
+        if self._local is None:
+            return self.head, self.draws
+        return torch.cat([self.head, self._local.head], dim=1), torch.cat([self.draws, self._local.draws], dim=1)
 
     def logits(self, features: Tensor) -> Tensor:
         """(rows,): the ensemble's mean, in log-odds."""
-        return torch.einsum("mrf,mf->r", features, self.head) / self.members
+        return torch.einsum("mrf,mf->r", features, self._weights()[0]) / self.members
 
     def _sample_logits(self, features: Tensor) -> Tensor:
         """(members * SAMPLES, rows): what each posterior sample says, in log-odds."""
-        return (features @ (self.head[..., None] + self.draws)).transpose(1, 2).flatten(0, 1)
+        head, draws = self._weights()
+        return (features @ (head[..., None] + draws)).transpose(1, 2).flatten(0, 1)
 
     def returns(self, clips: Sequence[Tensor]) -> Tensor:
         return self.logits(self.clip_features(clips))
@@ -204,18 +226,29 @@ class RandomFeatures(nn.Module, RewardNet):
         features = self.standardise(data.clips)
         if not features.isfinite().all():
             raise RlhpError(DIVERGED)
-        longest = max(map(len, data.clips))
+        longest, own, group = max(map(len, data.clips)), features.shape[2], self.group
+        variance = PRIOR_SCALE**2 * self.prior.double()
+        if data.marked:
+            marked = [(self._standard(data.clips[index]), good) for index, good in data.marked]
+            labelled = self._standard(_sample_steps(data.clips))
+            centre, precision, prior, kind = local_units.place(marked, labelled, observed=self._observed_width)
+            units = functools.partial(local_units.activations, centre=centre, precision=precision)
+            features = _beside(features, self._summed(units, data.clips))
+            variance = torch.cat([variance, PRIOR_SCALE**2 * prior.expand(self.members, -1)], dim=1)
+            group = torch.cat([group, group.max() + 1 + kind.expand(self.members, -1)], dim=1)
+        variance[:, self._first_outcome :] *= longest**2  # an outcome, or a mark, does not grow with a clip's length
         design = (features[:, data.pairs[:, 0]] - features[:, data.pairs[:, 1]]).double() / longest
         fresh = functools.partial(LaplacePosterior, design, data.p_left.double(), self._settings.mistake_rate)
-        variance = PRIOR_SCALE**2 * self.prior.double()
-        variance[:, self._first_outcome :] *= longest**2  # an outcome does not grow with a clip's length
         simpler = variance.clone()
         simpler[:, self._first_outcome : self._first_outcome + self.followed.shape[1]] *= priors.UNPROVEN
         if fresh().log_evidence(variance) < fresh().log_evidence(simpler) + priors.STRONG_EVIDENCE:
             variance = simpler
-        (posterior := fresh()).fit(variance, self.group if self._settings.ard else None)
-        self.head.copy_(posterior.weights / longest)
-        self.draws.copy_(posterior.sample(SAMPLES, seed=seed) / longest)
+        (posterior := fresh()).fit(variance, group if self._settings.ard else None)
+        head, draws = posterior.weights / longest, posterior.sample(SAMPLES, seed=seed) / longest
+        self.head.copy_(head[:, :own])
+        self.draws.copy_(draws[:, :own])
+        if data.marked:
+            self._local = LocalUnits(centre, precision, head[:, own:].float(), draws[:, own:].float())
         self.set_scale(data.clips)
         return torch.sigmoid(posterior.held_out_gap().mean(0))
 
@@ -229,6 +262,7 @@ class RandomFeatures(nn.Module, RewardNet):
         self.mean.copy_(mean)
         self.inverse_std.copy_(torch.where(std > 1e-6 * mean.abs() + self._noise, 1 / std, 0))
         self.centre.zero_()
+        self._local = None
         features = self.clip_features(clips)
         steps = features[..., :1].clone()
         centred = slice(1, self._first_outcome)
@@ -260,6 +294,9 @@ class RandomFeatures(nn.Module, RewardNet):
             nearer = array(head.new_zeros(len(at)).index_add(0, unit.ravel(), own[0].ravel()))
             at, ending, by_jolt, by_place = at.numpy(), array(own[1].sum()), array(own[2].sum()), array(own[3]).ravel()
 
+        local = self._local
+        by_mark = array(local.head.double().mean(0) * self.scale) if local else None
+
         def reward(
             observations: Observations, actions: np.ndarray, after: Observations, terminated: np.ndarray
         ) -> np.ndarray:
@@ -268,6 +305,8 @@ class RandomFeatures(nn.Module, RewardNet):
             standard = np.minimum(np.maximum((inputs[:, :-1] - mean) * inverse_std, -INPUT_LIMIT), INPUT_LIMIT)
             hidden = np.cos(standard[:, read] @ weight + phase)
             rewards = standard @ linear + hidden @ curved + bias
+            if local:
+                rewards += local(torch.from_numpy(standard)).numpy() @ by_mark
             if self._outcomes:
                 rewards += progress(inputs[:, at], inputs[:, observed + at], inverse_std[at]) @ nearer
                 if terminated.any():
@@ -276,6 +315,11 @@ class RandomFeatures(nn.Module, RewardNet):
             return rewards
 
         return reward
+
+
+def _beside(features: Tensor, shared: Tensor) -> Tensor:
+    """Each member's features, and then some of shape (rows, features) that all of them have."""
+    return torch.cat([features, shared.expand(len(features), -1, -1)], dim=2)
 
 
 def _sample_steps(clips: Sequence[Tensor]) -> Tensor:
