@@ -1,22 +1,26 @@
-"""A run's labels, as a reward is fitted to them."""
+"""A run's labels and marks, as a reward is fitted to them."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from sqlite_utils import Database
 
+from rlhp.algorithms.marks import Stretch, comparisons
 from rlhp.rewards.base import Encoded, PreferenceDataset
 from rlhp.storage import clips
 from rlhp.storage.labels import Preference
-from rlhp.types import Clip
+from rlhp.storage.marks import Mark
+from rlhp.types import Clip, window
 
 
 class EncodedClips:
-    """Each clip is read from the database and encoded once."""
+    """Each clip, or stretch of one, is read from the database and encoded once."""
 
     def __init__(self, db: Database, encode: Callable[[Clip], Encoded]) -> None:
         self._db, self._encode = db, encode
         self._kept: dict[int, Encoded] = {}
+        self._stretches: dict[Stretch, Encoded] = {}
 
     def get(self, clip_id: int) -> Encoded:
         if clip_id not in self._kept:
@@ -27,9 +31,31 @@ class EncodedClips:
         self._kept = {clip_id: self.get(clip_id) for clip_id in clip_ids}
         return [self._kept[clip_id] for clip_id in clip_ids]
 
-    def dataset(self, given: Sequence[Preference], automatic: Sequence[tuple[int, int]] = ()) -> PreferenceDataset:
-        """In an automatic pair, the first clip is the better."""
+    def dataset(
+        self, given: Sequence[Preference], automatic: Sequence[tuple[int, int]] = (), marked: Sequence[Mark] = ()
+    ) -> PreferenceDataset:
+        """The labels come first. In an automatic pair, the first clip is the better."""
         compared = [(one.left_clip, one.right_clip) for one in given] + list(automatic)
-        ids, pairs = torch.tensor(compared).unique(return_inverse=True)
-        p_left = torch.tensor([one.p_left for one in given] + [1.0] * len(automatic))
-        return PreferenceDataset(list(map(self.get, ids.tolist())), pairs, p_left)
+        ids, pairs = torch.tensor(compared, dtype=torch.long).reshape(-1, 2).unique(return_inverse=True)
+        encoded, places = list(map(self.get, ids.tolist())), dict[Stretch, int]()
+        from_marks = [
+            (*(places.setdefault(stretch, len(encoded) + len(places)) for stretch in (own, other)), good)
+            for own, other, good in self._compared(marked, longest=max(map(len, encoded), default=None))
+        ]
+        more = torch.tensor(from_marks, dtype=torch.long).reshape(-1, 3)
+        p_left = torch.tensor([one.p_left for one in given] + [1.0] * len(automatic) + more[:, 2].tolist()).float()
+        verdicts = list(dict.fromkeys((index, bool(good)) for index, _, good in more.tolist()))
+        encoded += [self._stretches[stretch] for stretch in places]
+        return PreferenceDataset(encoded, torch.cat([pairs, more[:, :2]]), p_left, verdicts)
+
+    def _compared(self, marked: Sequence[Mark], *, longest: int | None) -> Iterator[tuple[Stretch, Stretch, bool]]:
+        by_clip = defaultdict(list)
+        for mark in marked:
+            by_clip[mark.clip].append(mark)
+        for clip_id, own in by_clip.items():
+            steps = clips.outline(self._db, clip_id)[0]
+            pairs = list(comparisons(own, steps=steps, longest=longest or steps))
+            if missing := {stretch for pair in pairs for stretch in pair[:2]} - set(self._stretches):
+                clip = clips.load_clip(self._db, clip_id)
+                self._stretches |= {one: self._encode(window(clip, one.start, one.stop)) for one in missing}
+            yield from pairs

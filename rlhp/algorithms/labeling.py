@@ -1,12 +1,15 @@
 """Keep the queue as short as the labelers need, and get the answers that are due."""
 
+from collections.abc import Callable, Sequence
+
 from rlhp.algorithms.asking import PAIRS_PER_LABELER, Asker
+from rlhp.envs.spaces import Space
 from rlhp.filming.worker import STOCK
 from rlhp.queries.queue import QueryQueue
 from rlhp.storage import leases, queries
 from rlhp.storage.videos import Videos
 from rlhp.training.session import Session
-from rlhp.types import Gatherer
+from rlhp.types import Clip, Gatherer
 
 ROUNDS_AHEAD = 3  # how far labelers may run ahead of training before the queue dries up
 
@@ -34,10 +37,16 @@ class LabelCollector:
             Videos(session.folder).remove(stale)
         self._queue.add(count, round_number=session.rounds, from_stock=session.films_live, second_opinions=people)
 
-    def collect(self) -> None:
+    def ask_about(self, stretches: Sequence[Clip], spaces: tuple[Space, Space]) -> None:
+        """Pairs like these take the place of those that nobody has in hand."""
+        queries.withdraw_unheld(self._session.db)
+        self._queue.focus_on(stretches, spaces)
+
+    def collect(self, *, meanwhile: Callable[[], None]) -> None:
         """Return once the labels that are due have been given."""
         session = self._session
         while (missing := session.schedule(self._rollout_steps).labels_due(session.steps) - session.labels) > 0:
+            meanwhile()
             self._top_up()
             if self._asker:
                 self._asker.ask_next()

@@ -18,13 +18,15 @@ from rlhp.parts import Parts
 from rlhp.queries.queue import QueryQueue
 from rlhp.queries.selectors import make_selector
 from rlhp.rewards.kinds import make_reward
+from rlhp.storage import clips, marks
 from rlhp.storage.labels import Preference
 from rlhp.training.algorithm import Algorithm, Phase
 from rlhp.training.checkpoints import Checkpoint
 from rlhp.training.session import Session
-from rlhp.types import Clip, prefixed
+from rlhp.types import Clip, prefixed, window
 
 EXPLORING = "Trying out the environment, for the first pairs."
+MARKS_ASKED_ABOUT = 3  # the newest, of those that arrive together
 
 
 class Preferences(Algorithm):
@@ -84,9 +86,8 @@ class Preferences(Algorithm):
 
     def before_round(self) -> None:
         if self._labeling:
-            self._labeling.collect()
-        self._session.report("fitting", "Fitting the reward to the labels.")
-        self._reward.update()
+            self._labeling.collect(meanwhile=self._follow_marks)
+        self._fit()
         if self._reward.is_empty:
             raise InputError(
                 "No label is left to train from. Put a labeler back in the Team view, or give some with "
@@ -95,6 +96,23 @@ class Preferences(Algorithm):
         self.learner.set_reward(self._net.reward_function())
         self.phase = self._next_phase()
         self._queue_pairs()  # before the agent starts, so that people label while it trains
+
+    def _fit(self) -> None:
+        db, seen = self._session.db, self._reward.marked
+        self._session.report("fitting", "Fitting the reward to the labels.")
+        self._reward.update()
+        new = [mark for mark in marks.training_set(db) if mark.id in self._reward.marked and mark.id not in seen]
+        if self._labeling and new and self._session.rounds:  # before the first round, they were imported
+            stretches = [window(clips.load_clip(db, one.clip), one.start, one.stop) for one in new[-MARKS_ASKED_ABOUT:]]
+            self._labeling.ask_about(stretches, self._net.spaces)
+
+    def _follow_marks(self) -> None:
+        """Whoever made one is waiting to see what it does to the reward."""
+        if self._reward.marks_have_changed():
+            self._fit()
+
+    def needs_new_round(self) -> bool:
+        return self._reward.marks_have_changed()
 
     def _next_phase(self) -> Phase:
         if self._reward.mostly_ties and self._may_explore():
@@ -125,6 +143,9 @@ class Preferences(Algorithm):
 
     def fitted_on(self) -> list[Preference]:
         return self._reward.fitted_on
+
+    def marked(self) -> list[int]:
+        return self._reward.marked
 
     def state_dict(self) -> dict[str, Tensor]:
         return prefixed("reward", self._net.state_dict()) | prefixed("goals", goals.to_tensors(self._goals))

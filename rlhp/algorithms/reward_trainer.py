@@ -1,4 +1,4 @@
-"""Keep a reward in step with a run's labels. This is the one place where the two meet."""
+"""Keep a reward in step with a run's labels and marks. This is the one place where they meet."""
 
 import logging
 from collections import Counter
@@ -14,7 +14,7 @@ from rlhp.algorithms.datasets import EncodedClips
 from rlhp.config import USING_BALD, Config
 from rlhp.rewards.base import RewardNet
 from rlhp.rewards.custom import StateMismatch
-from rlhp.storage import clips, episodes, labels, plan, queries
+from rlhp.storage import clips, episodes, labels, marks, plan, queries
 from rlhp.storage.labels import Preference
 from rlhp.types import Clip
 
@@ -29,13 +29,14 @@ class RewardTrainer:
         self._fitted: list[Preference] = []
         self._automatic: list[tuple[int, int]] | None = None
         self._learned: list[int] = []  # the lesson of each label that the net has seen
+        self.marked: list[int] = []  # the marks that it has seen
         self._warned = False
 
     def resume(self, state: Mapping[str, Tensor]) -> None:
         basis = plan.stored_basis(self._db, self._config)
         try:
             self.net.load_state_dict(state)
-            self._learned = basis.labels if basis else []
+            self._learned, self.marked = (basis.labels, basis.marks) if basis else ([], [])
         except StateMismatch as error:
             log.warning("%s It is fitted afresh.", str(error).rstrip(".") + ".")
             self.net.forget()
@@ -46,12 +47,15 @@ class RewardTrainer:
 
     @property
     def is_empty(self) -> bool:
-        return not self._fitted and not self._automatic
+        return not (self._fitted or self._automatic or self.marked)
+
+    def marks_have_changed(self) -> bool:
+        return marks.training_ids(self._db) != self.marked
 
     @property
     def mostly_ties(self) -> bool:
         """And too few other labels to tell the agent where to go."""
-        decisive = sum(one.p_left != 0.5 for one in self._fitted) + len(self._automatic or ())
+        decisive = sum(one.p_left != 0.5 for one in self._fitted) + len(self._automatic or ()) + len(self.marked)
         return decisive < min(ENOUGH_DECISIVE, len(self._fitted) / 2)
 
     def prefers_endings(self) -> bool:
@@ -70,9 +74,11 @@ class RewardTrainer:
         return returns
 
     def update(self) -> None:
-        """Fit the labels, if they have changed, after scoring the new ones with the reward as it was."""
+        """Fit the labels and marks, if they have changed, after scoring the new labels with the reward as it was."""
         given, automatic = labels.training_set(self._db), episodes.automatic_pairs(self._db)
-        if (given, automatic) == (self._fitted, self._automatic):
+        marked, earlier = marks.training_set(self._db), self.marked
+        self.marked = [mark.id for mark in marked]
+        if (given, automatic, self.marked) == (self._fitted, self._automatic, earlier):
             return
         self._fitted, self._automatic = given, automatic
         if self.is_empty:
@@ -84,10 +90,12 @@ class RewardTrainer:
             forecasts = self.net.predict_preferences(self._labelled.dataset(new))
             queries.store_predictions(self._db, "forecast", _by_query(new, forecasts))
         lessons = [one.lesson for one in given]
-        if Counter(self._learned) - Counter(lessons):
+        before = highlights.curves_before(self._db, self.net, marked, earlier) if self.marked != earlier else {}
+        if Counter(self._learned) - Counter(lessons) or set(earlier) - set(self.marked):
             self.net.forget()
-        held_out = self.net.fit(data := self._labelled.dataset(given, automatic))
+        held_out = self.net.fit(data := self._labelled.dataset(given, automatic, marked))
         self._learned = lessons
+        highlights.store_curves(self._db, self.net, marked, before)
         # A forecast was made without its label too, so it stands in where a kind cannot leave one out.
         scores = _by_query(new, forecasts) if held_out is None else _by_query(given, held_out[: len(given)])
         queries.store_predictions(self._db, "held_out", scores)

@@ -13,7 +13,7 @@ from rlhp.envs import spaces
 from rlhp.errors import InputError
 from rlhp.rewards.kinds import make_reward
 from rlhp.rewards.validation import cross_validate
-from rlhp.storage import clips, environment, episodes, labels, rounds
+from rlhp.storage import clips, environment, episodes, labels, marks, rounds
 from rlhp.storage.folder import RunFolder
 from rlhp.training.checkpoints import Checkpoint
 from rlhp.training.memory import need_to_fit, require_room
@@ -57,11 +57,14 @@ def fit(run: PathLike, settings: Mapping[str, Any]) -> Fit:
         require_room(need_to_fit(config, env_spaces, pairs=len(given), clip_steps=steps))
         make_net = functools.partial(make_reward, env_spaces, config.reward, seed=config.seed)
         encoded = EncodedClips(db, (net := make_net()).encode)
-        data, with_automatic = encoded.dataset(given), encoded.dataset(given, episodes.automatic_pairs(db))
+        data, everything = (
+            encoded.dataset(given),
+            encoded.dataset(given, episodes.automatic_pairs(db), marks.training_set(db)),
+        )
     if is_python_object(own.reward.kind):  # which no command could fit again
         log.warning("This is only a comparison. The run keeps its own reward, %s.", own.reward.kind)
     else:
-        net.fit(with_automatic)
+        net.fit(everything)
         state, after_round = prefixed("reward", net.state_dict()), last.number if last else 0
         Checkpoint.of(env_spaces, config, state, steps=0, after_round=after_round).write(folder.fitted_reward)
     accuracy = cross_validate(make_net, data, seed=config.seed)

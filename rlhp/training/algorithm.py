@@ -38,11 +38,19 @@ class Algorithm:
     def after_rollout(self) -> None:
         """The policy has changed."""
 
+    def needs_new_round(self) -> bool:
+        """Whether someone is waiting to see a change take effect, so that this round should end here."""
+        return False
+
     def after_showcase(self, clip_id: int | None) -> None:
         """A round that people may look at has been saved."""
 
     def fitted_on(self) -> list[Preference]:
         """The labels behind the reward."""
+        return []
+
+    def marked(self) -> list[int]:
+        """The marks behind it."""
         return []
 
     def state_dict(self) -> dict[str, Tensor]:
