@@ -6,9 +6,11 @@ from typing import TypedDict
 from sqlite_utils import Database
 
 from rlhp.config import Config, asks, env_name, label_budget, needs_python
-from rlhp.storage import catalog, episodes, labels, plan, queries, ranking, rounds
+from rlhp.storage import catalog, comparison, episodes, labels, marks, plan, queries, ranking, rounds
 from rlhp.storage.folder import RunFolder
 from rlhp.types import EPISODES_READ, Progress, State
+
+TO_GO_ON = "To go on, run:"
 
 
 class Status(TypedDict):
@@ -18,6 +20,7 @@ class Status(TypedDict):
     labels: int
     label_budget: int
     skips: int
+    marks: int
     pending: int
     automatic_pairs: int
     steps: int
@@ -39,7 +42,7 @@ def how_to_resume(folder: RunFolder, config: Config) -> str:
     if needs_python(config):
         return "To go on, call rlhp.train on this run again, in Python."
     command = f"rlhp train {shlex.quote(str(folder.path))}"
-    return f"To go on, run: {command}" if config.env else f"To train an agent, run: {command} --env ID"
+    return f"{TO_GO_ON} {command}" if config.env else f"To train an agent, run: {command} --env ID"
 
 
 def read_progress(folder: RunFolder, db: Database, config: Config | None = None) -> Progress:
@@ -47,11 +50,18 @@ def read_progress(folder: RunFolder, db: Database, config: Config | None = None)
     running = folder.has_trainer()  # asked first: a trainer writes its last words before it lets go
     state, message, steps = rounds.last_beat(db)
     given, advice = labels.totals(db)[0], ""
+    if contest := comparison.stored(db):
+        if given >= config.labels:
+            state, message = "finished", ranked_message(given)
+        elif not running:
+            advice = f"{TO_GO_ON} {contest.command(folder.path)}"
+            state, message = (state, message) if state == "failed" else ("stopped", "Nothing is filming pairs.")
+        return Progress(state, message, config.task, given, config.labels, 0, 0, advice)
     if size := catalog.size(db, config):
         if not running and given >= config.labels:
             state, message = "finished", ranked_message(given)
         elif not running and message != ranking.EVERY_PAIR_ASKED:
-            advice = f"To go on, run: rlhp label {shlex.quote(str(folder.path))}"
+            advice = f"{TO_GO_ON} rlhp label {shlex.quote(str(folder.path))}"
             state, message = (state, message) if state == "failed" else ("stopped", "Nothing is choosing pairs.")
         return Progress(
             state, message, config.task, given, config.labels, min(steps, size), size, advice, EPISODES_READ
@@ -84,6 +94,7 @@ def read_status(folder: RunFolder, db: Database) -> Status:
         labels=progress.labels,
         label_budget=progress.label_budget,
         skips=labels.totals(db)[1],
+        marks=len(marks.training_ids(db)),
         pending=len(queries.pending(db)),
         automatic_pairs=len(episodes.automatic_pairs(db)),
         steps=0 if size else progress.steps,

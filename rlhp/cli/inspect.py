@@ -51,6 +51,8 @@ def status(run: RunPath, as_json: Json = False) -> None:
         if found["label_budget"]:
             waiting = f"{found['skips']:,} skipped, {found['pending']:,} pending"
             table["Labels"] = f"{found['labels']:,} of {found['label_budget']:,} ({waiting})"
+        if found["marks"]:
+            table["Marks"] = f"{found['marks']:,}, beside the labels"
         if found["automatic_pairs"]:
             table["Automatic"] = f"{counted(found['automatic_pairs'], 'pair')} from demonstrations, beside the labels"
         if found["episodes"]:
