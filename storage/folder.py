@@ -15,7 +15,7 @@ from sqlite_utils import Database
 
 from rlhp.config import Config, env_name, read_settings, updated
 from rlhp.errors import InputError, RlhpError
-from rlhp.storage import files, mounts
+from rlhp.storage import comparison, files, mounts
 from rlhp.storage.database import BUSY_SECONDS, connect, damaged, migrate
 from rlhp.storage.environment import run_id
 
@@ -36,7 +36,7 @@ class RunFolder:
         return cls(Path(path).expanduser().absolute())
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str]) -> Self:
+    def open(cls, path: str | os.PathLike[str], *, or_comparison: bool = False) -> Self:
         folder = cls.at(path)
         folder._require_database()
         for mark, kind, way in (
@@ -51,8 +51,19 @@ class RunFolder:
                 f"{path} is not a run: it {found if folder.path.exists() else 'does not exist'}. "
                 "Check the path, or start a run with: rlhp train RUN --env ID"
             )
-        migrate(folder.database)
+        folder._upgrade(or_comparison=or_comparison)
         return folder
+
+    def _upgrade(self, *, or_comparison: bool) -> None:
+        """Every command comes this way, so none can learn from a comparison's answers."""
+        migrate(self.database)
+        if not or_comparison:
+            with self.connect() as db:
+                if contest := comparison.stored(db):
+                    raise InputError(
+                        f"{self.path} is a comparison of two agents, not a run, and its answers train nothing. "
+                        f"To see its result or go on with it, run: {contest.command(self.path)}"
+                    )
 
     def _require_database(self) -> None:
         """An emptied or lost run.db must not pass for a new run."""
@@ -139,10 +150,6 @@ class RunFolder:
         return self.path / "snapshots"
 
     @property
-    def first_agent(self) -> Path:
-        return self.checkpoints / "first.safetensors"
-
-    @property
     def fitted_reward(self) -> Path:
         """What `rlhp fit` last wrote."""
         return self.checkpoints / "fit.safetensors"
@@ -156,6 +163,19 @@ class RunFolder:
 
     def checkpoint(self, round_number: int) -> Path:
         return self.checkpoints / f"{round_number:05}.safetensors"
+
+    def agent(self, round_number: int) -> Path:
+        """A round's policy alone, which may outlast its checkpoint."""
+        return self.checkpoints / f"agent_{round_number:05}.safetensors"
+
+    def agent_of(self, round_number: int) -> Path:
+        """Whichever of the two there is."""
+        return whole if (whole := self.checkpoint(round_number)).exists() else self.agent(round_number)
+
+    def kept_rounds(self) -> list[int]:
+        """Those whose agent there still is, oldest first."""
+        stems = (path.stem.removeprefix("agent_") for path in self.checkpoints.glob("*.safetensors"))
+        return sorted({int(stem) for stem in stems if stem.isdigit()})
 
     def connect(self, *, patience: float = BUSY_SECONDS) -> AbstractContextManager[Database]:
         return connect(self.database, patience=patience)
@@ -176,7 +196,7 @@ class RunFolder:
             self.write_config(updated(self.read_config(), changes))
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
+    def claimed(self, *, or_comparison: bool = False) -> Iterator[None]:
         """Hold the trainer's lock. The folder is made if need be, and taken away again if no run was created in it."""
         made = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
         self._require_database()
@@ -187,7 +207,7 @@ class RunFolder:
             files.remove_orphans(self.path)
             try:
                 if self.exists:
-                    migrate(self.database)
+                    self._upgrade(or_comparison=or_comparison)
                 yield
             finally:
                 files.remove_orphans(self.path)

@@ -94,7 +94,7 @@ def _write_zip(saved: Checkpoint, path: Path) -> None:
 def _write_reel(folder: RunFolder, db: Database, config: Config, newest: Checkpoint, into: Path) -> None:
     """From the run's own videos where it has them. Others are filmed now."""
     history = rounds.all_rounds(db)
-    first = Checkpoint.read(folder.first_agent) if folder.first_agent.exists() else None
+    first = Checkpoint.read(folder.agent(1)) if folder.agent(1).exists() else None
     stages = [("First", (rounds.showcases(db) or history[-1:])[0], first), ("Latest", history[-1], newest)]
     with files.scratch_folder(into) as scratch:
         videos, shots = {}, []

@@ -47,6 +47,16 @@ class RlhpSource:
         return cls(name, read_settings(folder.config_file), saved, reward if reward and reward.part("reward") else None)
 
     @classmethod
+    def of_round(cls, name: str, folder: RunFolder, number: int) -> Self:
+        with folder.connect() as db:
+            kept = [one.number for one in rounds.all_rounds(db) if one.number in folder.kept_rounds()]
+        if number not in kept:
+            others = f"It has those of rounds {', '.join(map(str, kept))}." if kept else "It has finished no round yet."
+            raise InputError(f"{folder.path} has no agent of round {number}. {others}")
+        saved = Checkpoint.read(folder.agent_of(number))
+        return cls(name, read_settings(folder.config_file), saved, saved if saved.part("reward") else None)
+
+    @classmethod
     def of_export(cls, name: str, export: exports.Export) -> Self:
         policy, reward = (
             Checkpoint.read(export.path / file) if file in export.names else None
@@ -96,6 +106,10 @@ class Sb3Source:
 @contextlib.contextmanager
 def open_source(source: PathLike, *, trust: bool = False) -> Iterator[RlhpSource | Sb3Source]:
     with on_disk(source) as path:
+        run, _, number = str(path).rpartition("@")
+        if not path.exists() and number.isdecimal() and RunFolder.at(run).exists:
+            yield RlhpSource.of_round(str(source), RunFolder.open(run), int(number))
+            return
         if not path.exists():
             raise InputError(
                 f"{source} does not exist. A SOURCE is a run, an export, an SB3 zip, an RL Zoo folder or hf://org/name."

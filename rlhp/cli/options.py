@@ -15,7 +15,7 @@ Source = Annotated[
     str,
     typer.Argument(
         metavar="SOURCE",
-        help="A run, an export, an SB3 zip, an RL Zoo folder, hf://org/name, or a URL.",
+        help="A run, RUN@N for its round N, an export, an SB3 zip, an RL Zoo folder, hf://org/name, or a URL.",
         show_default=False,
     ),
 ]

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -33,6 +33,7 @@ from rlhp.types import prefixed, under
 
 FORMAT = 2
 KEPT = 3
+MILESTONES = 8  # earlier rounds, whose policy alone is kept for comparing
 log = logging.getLogger(__name__)
 
 
@@ -65,17 +66,17 @@ class Checkpoint:
                 saved = cls({name: file.get_tensor(name).clone() for name in names}, json.loads(metadata["rlhp"]))
             if saved.about["format"] > FORMAT:
                 raise InputError(f"{path} was written by a newer rlhp. Upgrade rlhp to read it.")
-            if saved._checksum() != metadata["checksum"]:
+            if saved.checksum() != metadata["checksum"]:
                 raise ValueError("its checksum does not match")
             # Each must be within its limits.
             Config(agent=saved.agent, ppo={"net_arch": saved.about["net_arch"]}, reward=saved.about["reward"])
         return saved
 
     def write(self, path: Path) -> None:
-        metadata = {"rlhp": json.dumps(self.about), "checksum": self._checksum()}
+        metadata = {"rlhp": json.dumps(self.about), "checksum": self.checksum()}
         files.write(path, safetensors.torch.save(self.tensors, metadata))
 
-    def _checksum(self) -> str:
+    def checksum(self) -> str:
         """safetensors checks only its header."""
         content = hashlib.blake2b(json.dumps(self.about, sort_keys=True).encode(), digest_size=16)
         for name, tensor in sorted(self.tensors.items()):
@@ -190,7 +191,15 @@ def newest(folder: RunFolder, last_round: int) -> tuple[int, Checkpoint | None]:
     return 0, None
 
 
-def prune(folder: RunFolder, last_round: int) -> None:
+def is_milestone(number: int, *, last_round: int) -> bool:
+    """The first round, and an even spread of the others. They thin out as the run goes on."""
+    return number == 1 or number % 2 ** ((last_round - 1) // MILESTONES).bit_length() == 0
+
+
+def prune(folder: RunFolder, last_round: int, *, shown: Container[int]) -> None:
+    for number in folder.kept_rounds():
+        if number > last_round or not (number in shown or is_milestone(number, last_round=last_round)):
+            folder.agent(number).unlink(missing_ok=True)
     for number in _numbers(folder):
         if not last_round - KEPT < number <= last_round:
             folder.checkpoint(number).unlink(missing_ok=True)

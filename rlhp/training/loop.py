@@ -90,6 +90,8 @@ def _train_round(session: Session, algorithm: Algorithm) -> None:
     for _ in algorithm.train(until=until, budget=budget):
         session.poll()
         session.report("training", doing)
+        if algorithm.needs_new_round():
+            return
         algorithm.after_rollout()
 
 
@@ -100,10 +102,10 @@ def _save_round(session: Session, algorithm: Algorithm, planned: Config) -> None
     about = learner.about | {"steps": session.steps, "phase": algorithm.phase}
     saved = Checkpoint.of(learner.collector.env_info.spaces, config, state, **about)
     saved.write(session.folder.checkpoint(number))
-    if number == 1 and not learner.collector.env_info.replays:  # so its episode will not do for a reel
-        saved.only("policy").write(session.folder.first_agent)
-    # With nobody watching, only the first and the last agent are kept, for an export to film.
+    # With nobody watching, only the first and the last agent are played, for an export to film.
     shown = session.renderer is not None or number == 1 or session.steps >= config.steps
+    if shown or checkpoints.is_milestone(number, last_round=number):
+        saved.only("policy").write(session.folder.agent(number))
     episode, fitted_on = None, algorithm.fitted_on()
     with contextlib.suppress(Quit):  # a stop does not wait for it
         episode = play_showcase(learner, config) if shown and not session.films_live else None
@@ -111,13 +113,14 @@ def _save_round(session: Session, algorithm: Algorithm, planned: Config) -> None
         showcase = clips.add_clip(db, episode, round_number=number) if episode else None
         fit, returns = (len(fitted_on), labels.digest(fitted_on)), learner.collector.env.take_returns()
         rounds.add_round(db, finished := rounds.Round(number, session.steps, *fit, *returns, showcase))
-        plan.store_basis(db, plan.basis_of(planned, [one.lesson for one in fitted_on], asking=session.asking))
+        lessons = [one.lesson for one in fitted_on]
+        plan.store_basis(db, plan.basis_of(planned, lessons, algorithm.marked(), asking=session.asking))
     session.rounds = number
     tensorboard.log_round(learner.model.logger, finished)
     if shown:
         algorithm.after_showcase(showcase)
         thin_showcases(session)
-    checkpoints.prune(session.folder, number)
+    checkpoints.prune(session.folder, number, shown={stage.number for stage in rounds.showcases(db)})
 
 
 def _threads(session: Session, env_info: EnvInfo) -> int:
