@@ -2,23 +2,24 @@
 
 import contextlib
 import logging
+from dataclasses import replace
 
 from sqlite_utils import Database
 
 from rlhp.envs.factory import DEFAULT_EPISODE_STEPS, EnvFactory
 from rlhp.errors import RlhpError
 from rlhp.filming.renderer import Renderer
-from rlhp.filming.worker import Job
-from rlhp.storage.folder import RunFolder
-from rlhp.storage.videos import Videos
+from rlhp.filming.worker import Job, LoadActor
+from rlhp.storage.folder import RunFolder, VideoId
+from rlhp.storage.videos import NEW_EPISODE, Videos
 
 log = logging.getLogger(__name__)
 
 
 class OnDemand(contextlib.ExitStack):
-    def __init__(self, folder: RunFolder) -> None:
+    def __init__(self, folder: RunFolder, load_actor: LoadActor) -> None:
         super().__init__()
-        self._folder, self._videos = folder, Videos(folder)
+        self._folder, self._videos, self._load_actor = folder, Videos(folder), load_actor
         self._renderer: Renderer | None = None
         self._failure: str | None = None  # why no renderer can start
 
@@ -26,7 +27,8 @@ class OnDemand(contextlib.ExitStack):
         if self._renderer and self._renderer.alive:
             return
         self.close()
-        wanted = [clip for clip in self._videos.wanted(db) if not self._videos.is_settled(clip)]
+        wanted: list[VideoId] = [clip for clip in self._videos.wanted(db) if not self._videos.is_settled(clip)]
+        wanted += filter(self._videos.is_requested, [NEW_EPISODE])
         if not wanted or self._videos.has_renderer():
             return
         if self._failure is None:
@@ -44,4 +46,4 @@ class OnDemand(contextlib.ExitStack):
         config = self._folder.read_config()
         env_factory, trial = EnvFactory.of(config, named=()), self._videos.trial
         job = Job(env_factory, config.video, 1, DEFAULT_EPISODE_STEPS, trial, self._folder, on_demand=True)
-        return Renderer(job, log_file=self._folder.logs / "renderer.log")
+        return Renderer(replace(job, load_actor=self._load_actor), log_file=self._folder.logs / "renderer.log")

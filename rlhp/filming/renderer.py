@@ -106,7 +106,8 @@ class Renderer(contextlib.AbstractContextManager["Renderer"]):
             self._newest_filmed, self._failures = newest, 0
         if self.alive:
             return
-        if behind or (self.live and len(stock) < 2):  # with nothing to film, its death was no failure to film
+        starved = (self.live and len(stock) < 2) or (self._job.supply and not filmed)
+        if behind or starved:  # with nothing to film, its death was no failure to film
             self._failed(
                 f"the renderer crashed, or the environment hung for {self._job.video.timeout:g} s (video.timeout)"
             )

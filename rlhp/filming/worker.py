@@ -17,10 +17,10 @@ from rlhp.envs.info import random_actor
 from rlhp.envs.recording import Actor
 from rlhp.errors import InputError, RlhpError, describe
 from rlhp.filming.camera import Camera
-from rlhp.storage import clips, queries, rounds
+from rlhp.storage import clips, queries, rounds, steering
 from rlhp.storage.database import transaction
 from rlhp.storage.folder import RunFolder
-from rlhp.storage.videos import Videos
+from rlhp.storage.videos import NEW_EPISODE, Videos
 from rlhp.subprocesses import Ready
 from rlhp.types import Clip
 
@@ -29,6 +29,8 @@ TRIES = 2
 IDLE_SECONDS = 30
 SHOWCASE_SECONDS = 6
 STOCK = 12  # clips that are filmed live for the selector to choose among, where there is time
+EPISODE_SECONDS = 15  # at most, of a new episode that the owner asks for
+LoadActor = Callable[[Path], Callable[..., Actor]]  # from a checkpoint. The result gives a new actor for each episode
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,8 @@ class Job:
     on_demand: bool = False  # end once there is nothing to film
     live: bool = False  # the environment does not replay, or too slowly, so clips are made here
     longest_lead: int = sys.maxsize  # the steps that may be taken to reach a clip while someone waits
-    load_actor: Callable[[Path], Callable[[], Actor]] | None = None  # gives a new actor for each episode
+    load_actor: LoadActor | None = None
+    supply: Callable[[Camera, Database], bool] | None = None  # films a new pair, if one is needed
 
     def __call__(self, ready: Ready) -> None:
         camera = Camera(self.env_factory, self.video)
@@ -62,7 +65,7 @@ class Job:
         ready(moves)
         while not self.folder.exists:  # a new run is made only once this check has passed
             time.sleep(POLL_SECONDS)
-        with RunFolder.open(self.folder.path).connect() as db, Videos(self.folder).lock:
+        with RunFolder.open(self.folder.path, or_comparison=True).connect() as db, Videos(self.folder).lock:
             _Worker(self, self.folder, db, camera).work()
 
 
@@ -80,25 +83,40 @@ def film_stages(
         camera.film_live(actor, steps, path)
 
 
+def _reason(error: Exception) -> str:
+    traceback.print_exception(error)
+    return str(error) if isinstance(error, RlhpError) else describe(error)
+
+
 class _Worker:
     def __init__(self, job: Job, folder: RunFolder, db: Database, camera: Camera) -> None:
         self._job, self._folder, self._db, self._camera = job, folder, db, camera
         self._videos = Videos(folder)
         self._rng = np.random.default_rng()
         self._usual_length = job.episode_steps
-        self._actor: tuple[int, Callable[[], Actor]] | None = None
+        self._actor: tuple[int, Callable[..., Actor]] | None = None
 
     def work(self) -> None:
         self._videos.remove_partial()
         busy_at = time.monotonic()
         while True:
-            if self._film_live(2) or any(map(self._film, self._videos.wanted(self._db))) or self._film_live(STOCK):
+            if self._film_next():
                 busy_at = time.monotonic()
             elif self._job.on_demand and (time.monotonic() > busy_at + IDLE_SECONDS or self._folder.has_trainer()):
                 return  # a trainer's own renderer may be waiting for the lock
             else:
                 time.sleep(POLL_SECONDS)
             faulthandler.cancel_dump_traceback_later()
+
+    def _film_next(self) -> bool:
+        """The most urgent first. False if there is nothing to film."""
+        return (
+            self._film_live(2)
+            or any(map(self._film, self._videos.wanted(self._db)))
+            or self._film_new_episode()
+            or bool(self._job.supply and self._job.supply(self._camera, self._db))
+            or self._film_live(STOCK)
+        )
 
     def _film(self, clip_id: int) -> bool:
         """Film a clip if it still needs it."""
@@ -111,11 +129,30 @@ class _Worker:
         try:
             self._camera.film_replay(clips.load_whole(self._db, clip_id), self._folder.video(clip_id))
         except Exception as error:
-            traceback.print_exc()
-            failure = str(error) if isinstance(error, RlhpError) else describe(error)
+            failure = _reason(error)
         self._videos.settle(clip_id, failure=failure)
         if not clips.exists(self._db, clip_id):  # dropped meanwhile
             self._videos.remove(clip_id)
+        return True
+
+    def _film_new_episode(self) -> bool:
+        """Of the newest agent, from a new start, for the owner to look through."""
+        if not self._videos.is_requested(NEW_EPISODE):
+            return False
+        last, path, failure = rounds.last_round(self._db), self._videos.scratch, None
+        try:
+            if self._videos.count_try(NEW_EPISODE) > TRIES or last is None:
+                raise RlhpError("the renderer crashed or hung while filming it" if last else "there is no agent yet")
+            self._camera.lead_in(actor := self._newest_actor(last, deterministic=True), 0)
+            clip = self._camera.film_live(actor, max(round(EPISODE_SECONDS * (self._job.video.fps or 1)), 2), path)
+            with transaction(self._db):
+                clip = replace(clip, replay=None) if self._job.live else clip
+                clip_id = clips.add_clip(self._db, clip, round_number=last.number)
+                path.replace(self._folder.video(clip_id))
+                steering.keep(self._db, self._videos, clip_id)
+        except Exception as error:
+            failure = _reason(error)
+        self._videos.settle(NEW_EPISODE, failure=failure)
         return True
 
     def _film_live(self, stock: int) -> bool:
@@ -155,10 +192,10 @@ class _Worker:
         self._usual_length = len(camera.env.episode) if clip.terminated else longer
         return clip
 
-    def _newest_actor(self, last: rounds.Round | None) -> Actor:
+    def _newest_actor(self, last: rounds.Round | None, *, deterministic: bool = False) -> Actor:
         if last is None or self._job.load_actor is None:
             hold = int(self._rng.integers(1, self._job.clip_steps // 2 + 2))
             return random_actor(self._camera.env.action_space, self._rng, hold=hold)
         if self._actor is None or self._actor[0] != last.number:
             self._actor = last.number, self._job.load_actor(self._folder.checkpoint(last.number))
-        return self._actor[1]()
+        return self._actor[1](deterministic=deterministic)
