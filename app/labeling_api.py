@@ -8,11 +8,11 @@ from pydantic import BaseModel, Field
 from sqlite_utils import Database
 
 from rlhp.app.notices import notice
-from rlhp.storage import clips, history, labels, leases, queries, team
+from rlhp.app.places import Access, Place
+from rlhp.storage import clips, comparison, history, labels, leases, queries, team
 from rlhp.storage.database import transaction
 from rlhp.storage.folder import RunFolder
 from rlhp.storage.queries import Query
-from rlhp.storage.status import read_progress
 from rlhp.storage.videos import Videos
 from rlhp.types import Choice
 
@@ -37,11 +37,14 @@ class UndoAction(BaseModel):
     undo: Key  # the answer's receipt
 
 
-class SyncRequest(BaseModel):
+class Named(BaseModel):
+    name: str
+
+
+class SyncRequest(Named):
     """What a tab sends, again and again, until it has seen the result of each action."""
 
     tab: Key
-    name: str
     actions: list[AnswerAction | UndoAction] = Field([], max_length=1000)
     holding: list[RowId] = Field([], max_length=10)
     away: bool = False
@@ -62,8 +65,9 @@ def name_problem(db: Database, name: str, *, owner: bool) -> str | None:
     return None
 
 
-def sync_tab(folder: RunFolder, db: Database, sync: SyncRequest, *, owner: bool) -> dict[str, Any]:
+def sync_tab(place: Place, db: Database, sync: SyncRequest, access: Access) -> dict[str, Any]:
     """Apply the actions, each at most once however often it is sent, and describe what the tab should show."""
+    folder = place.folder
     config = folder.read_config()  # before the lock, which others may be waiting for
     if sync.actions:
         with transaction(db):  # one lock, so that nobody else is handed a pair between its undo and its lease
@@ -72,11 +76,14 @@ def sync_tab(folder: RunFolder, db: Database, sync: SyncRequest, *, owner: bool)
             held = _lease(folder, db, sync, reopened[::-1] + sync.holding, config.labels)
     else:
         results, held = {}, _lease(folder, db, sync, sync.holding, config.labels)
-    progress = read_progress(folder, db, config)
-    progress = progress if owner else replace(progress, advice="")  # it names the owner's folders
-    instead = None if held else notice(folder, db, config, progress, name=sync.name, tab=sync.tab, owner=owner)
+    progress = place.progress(db, config)
+    if access.role != "owner":
+        progress = replace(progress, advice="")  # it names the owner's folders
+    elif (contest := comparison.stored(db)) and not progress.advice and comparison.result(db, contest).winner:
+        progress = replace(progress, advice="The result is clear, so you may stop. It is in Result.")
+    instead = None if held else notice(folder, db, config, progress, name=sync.name, tab=sync.tab, access=access)
     stages = [
-        {"url": clip_url(stage.showcase), "steps": stage.steps, "labels": stage.labels}
+        {"id": stage.showcase, "url": clip_url(stage.showcase), "steps": stage.steps, "labels": stage.labels}
         for stage in Videos(folder).stages(db)
     ]
     return {

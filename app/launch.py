@@ -8,6 +8,8 @@ import socket
 import sys
 import threading
 import webbrowser
+from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Self
 
@@ -20,6 +22,8 @@ from rlhp.subprocesses import Ready, Subprocess
 LOOPBACK = "127.0.0.1"
 USUAL_PORTS = range(8501, 8601)
 START_SECONDS = 60
+# Set for a command that the studio runs. The studio serves every run's page, so that command needs none of its own.
+in_studio = ContextVar("in_studio", default=False)
 log = logging.getLogger(__name__)
 
 
@@ -44,27 +48,21 @@ class Site:
     descriptor: int  # of the listening socket
 
     def __call__(self, ready: Ready) -> None:
-        from rlhp.app.server import serve
+        from rlhp.app.server import serve_run
 
-        serve(self, ready)
+        serve_run(self, ready)
 
 
-class Page(contextlib.AbstractContextManager["Page"]):
-    """Entering takes the port, so that a clash shows before any slow work. `start` begins to serve."""
+class Listener(contextlib.AbstractContextManager["Listener"]):
+    """A port, and the links to it. `folder` holds the tokens, and remembers the port."""
 
     def __init__(self, folder: RunFolder, options: PageOptions) -> None:
         self._folder, self._options = folder, options
-        self._child: Subprocess | None = None
-
-    def __enter__(self) -> Self:
-        ports = [self._options.port] if self._options.port is not None else [*self._last_port(), *USUAL_PORTS]
-        self._socket = _listen(self._options.host or LOOPBACK, ports)
-        return self
+        ports = [options.port] if options.port is not None else [*self._last_port(), *USUAL_PORTS]
+        self.socket = _listen(options.host or LOOPBACK, ports)
 
     def __exit__(self, *_: object) -> None:
-        if self._child:
-            self._child.stop()
-        self._socket.close()
+        self.socket.close()
 
     def _last_port(self) -> list[int]:
         """A browser keeps unsent answers by address, and open tabs wait there."""
@@ -73,26 +71,13 @@ class Page(contextlib.AbstractContextManager["Page"]):
                 return [port]
         return []
 
-    def start(self) -> None:
-        files.write(self._folder.path / ".port", str(self._socket.getsockname()[1]).encode())
-        site = Site(self._folder, self._options, self._socket.fileno())
-        log_file = self._folder.logs / "page.log"
-        self._child = Subprocess("page", site, log=log_file, pass_fds=[site.descriptor])
-        try:
-            self._child.wait_until_ready(START_SECONDS)
-        except RlhpError as error:
-            raise RlhpError(f"The page did not start: {str(error).rstrip('.')}. See {log_file}.") from None
-
-    def supervise(self) -> None:
-        if self._child and not self._child.alive:
-            log.warning("The page's server ended, and is being started again.")
-            self._child.stop()
-            self.start()
+    def remember_port(self) -> None:
+        files.write(self._folder.path / ".port", str(self.socket.getsockname()[1]).encode())
 
     @property
     def links(self) -> dict[Role, str]:
         """The owner's link, and a labeler's if the page is shared."""
-        address, port = self._socket.getsockname()[:2]
+        address, port = self.socket.getsockname()[:2]
         host = socket.gethostname() if address in ("0.0.0.0", "::") else self._options.host or LOOPBACK
         return {
             role: f"http://{f'[{host}]' if ':' in host else host}:{port}/?token={token}"
@@ -107,6 +92,44 @@ class Page(contextlib.AbstractContextManager["Page"]):
         )
         if self._options.open_browser and screen:
             threading.Thread(target=webbrowser.open, args=[self.links["owner"]], daemon=True).start()
+
+
+class Page(contextlib.ExitStack):
+    """Entering takes the port, so that a clash shows before any slow work. `start` begins to serve."""
+
+    def __init__(self, folder: RunFolder, options: PageOptions) -> None:
+        super().__init__()
+        self._folder, self._options = folder, options
+        self._listener: Listener | None = None
+        self._child: Subprocess | None = None
+
+    def __enter__(self) -> Self:
+        if not in_studio.get():
+            self._listener = self.enter_context(Listener(self._folder, self._options))
+            self.callback(lambda: self._child.stop() if self._child else None)
+        return self
+
+    def start(self, show_links: Callable[[dict[Role, str]], None]) -> None:
+        if self._listener:
+            self._serve(self._listener)
+            show_links(self._listener.links)
+            self._listener.open_browser()
+
+    def _serve(self, listener: Listener) -> None:
+        listener.remember_port()
+        site = Site(self._folder, self._options, listener.socket.fileno())
+        log_file = self._folder.logs / "page.log"
+        self._child = Subprocess("page", site, log=log_file, pass_fds=[site.descriptor])
+        try:
+            self._child.wait_until_ready(START_SECONDS)
+        except RlhpError as error:
+            raise RlhpError(f"The page did not start: {str(error).rstrip('.')}. See {log_file}.") from None
+
+    def supervise(self) -> None:
+        if self._listener and self._child and not self._child.alive:
+            log.warning("The page's server ended, and is being started again.")
+            self._child.stop()
+            self._serve(self._listener)
 
 
 def _listen(host: str, ports: list[int]) -> socket.socket:

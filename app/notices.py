@@ -6,9 +6,11 @@ from typing import Literal
 
 from sqlite_utils import Database
 
+from rlhp.app.places import Access
 from rlhp.config import Config, asks, env_name, is_python_object, traits
-from rlhp.storage import catalog, leases, queries, ranking, team
+from rlhp.storage import leases, queries, ranking, team
 from rlhp.storage.folder import RunFolder
+from rlhp.storage.kinds import Kind, kind_of
 from rlhp.storage.videos import Videos
 from rlhp.types import Progress
 
@@ -22,15 +24,15 @@ class Notice:
 
 
 def notice(
-    folder: RunFolder, db: Database, config: Config, progress: Progress, *, name: str, tab: str, owner: bool
+    folder: RunFolder, db: Database, config: Config, progress: Progress, *, name: str, tab: str, access: Access
 ) -> Notice:
-    standing = f"{progress.message} {progress.advice}".strip()
-    ranks = catalog.size(db, config)
+    standing, owner = f"{progress.message} {progress.advice}".strip(), access.role == "owner"
+    kind = kind_of(db, config)
     if progress.state == "finished":
         done = f"It took {progress.message.removeprefix('Finished: ')}"
         done = "Every pair has been asked." if progress.message == ranking.EVERY_PAIR_ASKED else done
-        steps = _after_ranking(folder, config, progress) if ranks else _next_steps(folder, config)
-        return Notice("finished", "Finished", f"Thank you. {done}", steps if owner else [])
+        steps = _next_steps(folder, config, progress, kind, managed=access.manages) if owner else []
+        return Notice("finished", "Finished", f"Thank you. {done}", steps)
     if team.is_excluded(db, name):
         way = "The Team view can put you back." if owner else "The run's owner can put you back."
         return Notice("idle", "You are left out of training", f"Your answers do not count, so you get no pairs. {way}")
@@ -45,7 +47,7 @@ def notice(
     if progress.state in ("stopped", "failed", "paused"):
         elsewhere = "The pairs that are left are open in another tab. " if leases.held_elsewhere(db, tab) else ""
         return Notice("idle", "No pairs for now", elsewhere + standing)
-    if not ranks and (not asks(config) or config.labeler != "browser"):
+    if kind != "recordings" and (not asks(config) or config.labeler != "browser"):
         return Notice("idle", "This run takes no labels from the page", standing)
     if progress.state == "waiting" and leases.held_elsewhere(db, tab):
         return Notice(
@@ -62,6 +64,19 @@ def _being_filmed(folder: RunFolder, db: Database) -> bool:
     )
 
 
+def _next_steps(
+    folder: RunFolder, config: Config, progress: Progress, kind: Kind, *, managed: bool
+) -> list[tuple[str, str]]:
+    if kind == "comparison":
+        return [("See which agent won", "Open Result, above.")]
+    if kind == "recordings":
+        steps = _after_ranking(folder, config, progress)
+        return [steps[0], ("Download the scores, or give more labels", "Open Manage, above.")] if managed else steps
+    if managed:
+        return [("Download it, teach it more, branch it or compare it", "Open Manage, above.")]
+    return _after_training(folder, config)
+
+
 def _after_ranking(folder: RunFolder, config: Config, progress: Progress) -> list[tuple[str, str]]:
     run = shlex.quote(str(folder.path))
     more = (
@@ -76,7 +91,7 @@ def _after_ranking(folder: RunFolder, config: Config, progress: Progress) -> lis
     return steps if progress.labels < progress.label_budget else [*steps, ("Give more labels", more)]
 
 
-def _next_steps(folder: RunFolder, config: Config) -> list[tuple[str, str]]:
+def _after_training(folder: RunFolder, config: Config) -> list[tuple[str, str]]:
     run = shlex.quote(str(folder.path))
     more = f"--labels {2 * config.labels}" if traits(config).takes_labels else f"--steps {2 * config.steps}"
     if traits(config).takes_labels and config.labeler == "none":

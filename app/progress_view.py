@@ -6,13 +6,11 @@ import streamlit as st
 from sqlite_utils import Database
 
 from rlhp.app.charts import Spec, accuracy_chart, labels_chart, return_chart
-from rlhp.app.labeling_api import pair_view
 from rlhp.app.viewer import Viewer, literal, mount
 from rlhp.config import LIVE, label_budget
 from rlhp.errors import InputError
 from rlhp.storage import labels, plan, rounds, settings, team
 from rlhp.storage.database import get_meta, set_meta
-from rlhp.storage.status import read_progress
 from rlhp.storage.videos import Videos
 
 OUTCOME_SECONDS = 15  # for which the outcome of a save outlasts redraws
@@ -38,7 +36,7 @@ def _what_there_is_to_show(viewer: Viewer, db: Database) -> object:
 @st.fragment(run_every=2)
 def _show_trainer(viewer: Viewer) -> None:
     with viewer.folder.connect() as db:
-        progress, paused = read_progress(viewer.folder, db), get_meta(db, "paused", False)
+        progress, paused = viewer.place.progress(db), get_meta(db, "paused", False)
         grown, shown = plan.growth(db, viewer.folder.read_config()), _what_there_is_to_show(viewer, db)
     if st.session_state.get("progress-shown") != shown:
         st.rerun()
@@ -54,7 +52,7 @@ def _show_trainer(viewer: Viewer) -> None:
     )
     if grown:
         trained.caption(f"Grown from {grown.chosen:,}, to learn from what was new.")
-    if viewer.folder.has_trainer():  # only a command can start one
+    if viewer.folder.has_trainer():
         switch.button(
             "Resume training" if paused else "Pause training",
             type="primary" if paused else "secondary",
@@ -63,6 +61,9 @@ def _show_trainer(viewer: Viewer) -> None:
             on_click=_set_paused,
             args=(viewer, not paused),
         )
+    elif viewer.resume:
+        with switch:
+            viewer.resume(viewer)
 
 
 def _set_paused(viewer: Viewer, paused: bool) -> None:
@@ -94,7 +95,7 @@ def _save(viewer: Viewer) -> None:
     try:
         with folder.connect() as db:
             settings.edit(folder, db, edited)
-            advice = read_progress(folder, db).advice
+            advice = viewer.place.progress(db).advice
     except InputError as error:
         outcome = f"Nothing was saved. {error}"
     else:
@@ -106,7 +107,7 @@ def _show_stages(viewer: Viewer) -> None:
     st.subheader("The agent, then and now", anchor=False)
     with viewer.folder.connect() as db:
         stages = {
-            f"{stage.steps:,} steps, {stage.labels:,} labels": pair_view(db, (stage.showcase,))[0]
+            f"{stage.steps:,} steps, {stage.labels:,} labels": viewer.clip(db, stage.showcase)
             for stage in Videos(viewer.folder).stages(db)
         }
     if not stages:
@@ -133,8 +134,8 @@ def _show_charts(viewer: Viewer) -> None:
             accuracy_chart(hits) if hits else None,
         ),
         (
-            "Learned return",
-            "Each filmed stage plays from the same start, and the latest reward model scores them all.",
+            "Every stage, by the latest reward",
+            "The return of each stage's episode. All are scored by one reward model, so they can be compared.",
             return_chart(history, "showcase_return"),
         ),
         ("Labels over time", "Skips are not counted.", labels_chart(times) if times else None),
@@ -162,14 +163,14 @@ def _show_charts(viewer: Viewer) -> None:
 def _show_highlights(viewer: Viewer) -> None:
     st.subheader("What has it learned?", anchor=False)
     with viewer.folder.connect() as db:
-        found = [(one, pair_view(db, (one.clip,))[0]) for one in rounds.highlights(db)]
+        found = [(one, viewer.clip(db, one.clip)) for one in rounds.highlights(db)]
     if not found:
         st.info("The clips that the reward model rates highest and lowest appear once it has been fitted.")
         return
     st.caption(
         "Under each clip is the learned reward for each step, with the ensemble's spread as a band, all on one scale. "
         "If it pays well for something that you would not praise, the agent will learn that: "
-        "label more, or check Review."
+        "mark that stretch as bad, or check Review."
     )
     ends = [
         reward + side * spread

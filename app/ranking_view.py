@@ -7,7 +7,6 @@ from rlhp.app.viewer import Viewer, literal, mount
 from rlhp.exchange import scores
 from rlhp.storage import catalog, ranking
 from rlhp.storage.ranking import READS, Ranked, Summary
-from rlhp.storage.status import read_progress
 
 EPISODES_A_PAGE = 6
 ORDERS = ("Worst first", "Best first", "Least certain first")
@@ -47,7 +46,7 @@ def _show_lists(ranked: list[Ranked], datasets: list[catalog.Dataset]) -> None:
 def _show_standing(viewer: Viewer) -> None:
     """The episodes stay put while someone watches them, until they ask for the newer order."""
     with viewer.folder.connect() as db:
-        progress, summary = read_progress(viewer.folder, db), ranking.summary(db)
+        progress, summary = viewer.place.progress(db), ranking.summary(db)
         stale = summary and not viewer.folder.has_trainer() and not ranking.is_current(db, viewer.folder.read_config())
     if summary and st.session_state["ranking-shown"] is None:
         st.rerun()

@@ -1,21 +1,30 @@
-"""The page's process: Streamlit and our routes, behind the auth middleware, under uvicorn."""
+"""Streamlit and our routes, behind the auth middleware, under uvicorn."""
 
 import contextlib
+import logging
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Sequence
 
 import streamlit as st
 import uvicorn
 from starlette.middleware import Middleware
+from starlette.routing import BaseRoute
 from streamlit.web.bootstrap import load_config_options
 
-from rlhp.app.auth import AuthMiddleware
-from rlhp.app.launch import LOOPBACK, Site
-from rlhp.app.routes import routes
-from rlhp.app.studio import show_studio
+from rlhp.app.auth import BASE_HEADER, NO_RUN, NO_TOKEN, AuthMiddleware
+from rlhp.app.launch import LOOPBACK, PageOptions, Site
+from rlhp.app.places import Access, FindPlace, Place
+from rlhp.app.routes import ROUTES, WEB
+from rlhp.app.run_page import show_run
+from rlhp.app.viewer import literal
+from rlhp.errors import RlhpError
 from rlhp.storage.environment import run_id
 from rlhp.subprocesses import Ready
 
+ICON = (
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 32 32"><rect x="1" y="7" width="14" height="18" rx="3" '
+    'fill="#2b62d9"/><rect x="17" y="7" width="14" height="18" rx="3" fill="#9db7ee"/></svg>'
+)
 STREAMLIT = {
     "browser.gatherUsageStats": False,
     "server.address": LOOPBACK,
@@ -34,28 +43,61 @@ STREAMLIT = {
     "theme.light.primaryColor": "#2b62d9",
     "theme.dark.primaryColor": "#4c80f0",
 }
+log = logging.getLogger(__name__)
 
 
-def serve(site: Site, ready: Ready) -> None:
-    load_config_options(STREAMLIT)
+def serve_run(site: Site, ready: Ready) -> None:
     # Holding one connection open keeps SQLite from folding up its log after every request.
     with site.folder.connect() as db:
-        identity = run_id(db)
-
-        def script() -> None:
-            show_studio(site, identity)
-
-        @contextlib.asynccontextmanager
-        async def lifespan(_: object) -> AsyncIterator[None]:
-            ready(None)
-            yield
-
-        host, allowed = site.options.host, site.options.allowed_hosts
-        app = st.App(
-            script,
-            lifespan=lifespan,
-            routes=routes(site.folder),
-            middleware=[Middleware(AuthMiddleware, folder=site.folder, run_id=identity, host=host, allowed=allowed)],
+        place = Place(site.folder, run_id(db))
+        serve(
+            socket.socket(fileno=site.descriptor),
+            site.options,
+            lambda _: place,
+            lambda place, access: show_run(place, access, shared=site.options.shared),
+            when_up=lambda: ready(None),
         )
-        config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=1)
-        uvicorn.Server(config).run(sockets=[socket.socket(fileno=site.descriptor)])
+
+
+def serve(
+    listener: socket.socket,
+    options: PageOptions,
+    find_place: FindPlace,
+    show: Callable[[Place, Access], None],
+    *,
+    when_up: Callable[[], None],
+    more_routes: Sequence[BaseRoute] = (),
+) -> None:
+    """Until a signal comes."""
+    load_config_options(STREAMLIT)
+
+    def script() -> None:
+        _script(find_place, show)
+
+    @contextlib.asynccontextmanager
+    async def lifespan(_: object) -> AsyncIterator[None]:
+        when_up()
+        yield
+
+    guard = Middleware(AuthMiddleware, find_place=find_place, host=options.host, allowed=options.allowed_hosts)
+    app = st.App(script, lifespan=lifespan, routes=[*ROUTES, *more_routes], middleware=[guard])
+    config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=1)
+    uvicorn.Server(config).run(sockets=[listener])
+
+
+def _script(find_place: FindPlace, show: Callable[[Place, Access], None]) -> None:
+    place = find_place(st.context.headers[BASE_HEADER])
+    access = place.access(st.context.cookies) if place else None
+    title = f"{place.folder.path.name} · rlhp" if place and not place.is_home else "rlhp studio"
+    st.set_page_config(page_title=title, page_icon=ICON, layout="wide")
+    st.html(WEB / "page.css")
+    if place is None or access is None:
+        st.error(NO_TOKEN if place else NO_RUN)
+        return
+    try:
+        show(place, access)
+    except Exception as error:
+        log.exception("A view failed.")
+        st.error("This view could not be shown. No label was lost. Reload the page to try again.")
+        if isinstance(error, RlhpError) and access.role == "owner":
+            literal(str(error))

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import streamlit as st
 
 from rlhp.app.figures import Answers, agreement, krippendorff_alpha, wilson_interval
-from rlhp.app.viewer import Viewer, literal, show_if_out_of_date
+from rlhp.app.viewer import Viewer, figures, literal, show_if_out_of_date
 from rlhp.storage import team
 from rlhp.storage.team import Labeler
 from rlhp.storage.tokens import read_tokens, renew_tokens
@@ -59,7 +59,7 @@ def _show_labeler(viewer: Viewer, labeler: Labeler, shared: Answers) -> None:
                 with viewer.folder.connect() as db:
                     team.set_excluded(db, labeler.name, not labeler.excluded, by=viewer.name)
                 st.rerun()
-        figures = {
+        habits = {
             "Labels": f"{labeler.labels:,}",
             "Time per label": "n/a" if labeler.median_seconds is None else f"{labeler.median_seconds:.1f} s",
             "Chose left": f"{labeler.left / decisive:.0%}" if decisive else "n/a",
@@ -68,8 +68,7 @@ def _show_labeler(viewer: Viewer, labeler: Labeler, shared: Answers) -> None:
             "Corrected or retracted": f"{labeler.overruled:,}",
             "Agrees with others": f"{same / compared:.0%} of {compared:,}" if compared else "n/a",
         }
-        cells = "".join(f"<div><dt>{title}</dt><dd>{value}</dd></div>" for title, value in figures.items())
-        st.html(f'<dl class="figures">{cells}</dl>')
+        figures(habits)
 
 
 def _show_invitation(viewer: Viewer) -> None:
@@ -78,9 +77,8 @@ def _show_invitation(viewer: Viewer) -> None:
         "This link can label and change its own labels, and nothing else. Others must be able to reach this address."
     )
     here = urlsplit(st.context.url or "")
-    st.code(
-        f"{here.scheme}://{here.netloc}/?token={read_tokens(viewer.folder)['labeler']}", language=None, wrap_lines=True
-    )
+    link = f"{here.scheme}://{here.netloc}{viewer.place.base}/?token={read_tokens(viewer.folder)['labeler']}"
+    st.code(link, language=None, wrap_lines=True)
     if st.button("Renew this link", help="The old link stops working at once."):
         renew_tokens(viewer.folder, ("labeler",))
         st.rerun()

@@ -2,22 +2,28 @@
 
 import functools
 import html
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import streamlit as st
+from sqlite_utils import Database
 
+from rlhp.app.labeling_api import pair_view
+from rlhp.app.places import Place
 from rlhp.app.routes import WEB
-from rlhp.storage import catalog, plan
+from rlhp.storage import plan
 from rlhp.storage.folder import RunFolder
-from rlhp.storage.status import read_progress
+from rlhp.storage.kinds import Kind
 
-SHARED_STYLES = {"label": ("player",)}
+SHARED_STYLES = {"label": ("player",), "marker": ("player",)}
 UNSEEN = '<div class="unseen"></div>'
 # The modules come through a route, so that they can import each other without a build step.
 MOUNT = """
 export default function ({ parentElement, data }) {
-  const loading = import(new URL("/studio/web/MODULE.js", location.origin));
+  const base = location.pathname.match(/^[/]runs[/][^/]+/) ?? "";
+  const loading = import(new URL(`${base}/studio/web/MODULE.js`, location.origin));
   const shown = JSON.stringify(data);
   const root = parentElement.querySelector(".root, .unseen");
   const stop = () => {
@@ -36,15 +42,29 @@ export default function ({ parentElement, data }) {
 
 @dataclass(frozen=True)
 class Viewer:
-    folder: RunFolder
-    run_id: str
+    place: Place
+    kind: Kind
     name: str
     owner: bool
+    resume: Callable[["Viewer"], None] | None = None  # draws a button that starts the trainer, in the studio
+
+    @property
+    def folder(self) -> RunFolder:
+        return self.place.folder
+
+    @property
+    def marks(self) -> bool:
+        """Whether they may mark stretches of its videos."""
+        return self.owner and self.kind == "preferences"
+
+    def clip(self, db: Database, clip_id: int) -> dict[str, Any]:
+        """For a gallery."""
+        return pair_view(db, (clip_id,))[0] | {"markable": self.marks}
 
 
 @functools.cache
 def _component(module: str) -> Any:
-    if module == "connection":  # it draws nothing in its own place
+    if module in ("connection", "go"):  # they draw nothing in their own place
         return st.components.v2.component(f"rlhp_{module}", html=UNSEEN, js=MOUNT.replace("MODULE", module))
     return st.components.v2.component(
         f"rlhp_{module}",
@@ -65,14 +85,31 @@ def literal(text: str, *, bold: bool = False, faint: bool = False) -> None:
     st.html(f'<div style="white-space:pre-wrap;overflow-wrap:anywhere;{style}">{html.escape(text)}</div>')
 
 
+def figures(values: dict[str, str]) -> None:
+    cells = (
+        f"<div><dt>{html.escape(title)}</dt><dd>{html.escape(value)}</dd></div>" for title, value in values.items()
+    )
+    st.html(f'<dl class="figures">{"".join(cells)}</dl>')
+
+
 def show_if_out_of_date(viewer: Viewer) -> None:
     """Where labels are changed. A running trainer takes a change up by itself."""
     with viewer.folder.connect() as db:
         config = viewer.folder.read_config()
-        idle = viewer.owner and not viewer.folder.has_trainer() and not catalog.size(db, config)
+        idle = viewer.owner and not viewer.folder.has_trainer() and viewer.kind in ("preferences", "no labels")
         stale = idle and plan.outstanding(db, config, asking=False).news
-        progress = read_progress(viewer.folder, db, config) if stale else None
+        progress = viewer.place.progress(db, config) if stale else None
     # The place is always taken, or Streamlit would draw everything below it anew.
     with st.container(key="out-of-date" if progress else "up-to-date"):
         if progress:
             literal(f"{progress.message} {progress.advice}")
+            if viewer.resume:
+                viewer.resume(viewer)
+
+
+def ago(when: float) -> str:
+    seconds = time.time() - when
+    for unit, size in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if (count := int(seconds // size)) > 0:
+            return f"{count} {unit}{'s' if count > 1 else ''} ago"
+    return "just now"

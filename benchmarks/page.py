@@ -21,6 +21,7 @@ from playwright.sync_api import Page, sync_playwright
 
 import rlhp
 from rlhp.app.labeling_api import AnswerAction, SyncRequest, sync_tab
+from rlhp.app.places import Access, Place
 from rlhp.envs.factory import EnvFactory
 from rlhp.envs.recording import Recorder
 from rlhp.filming.camera import Camera
@@ -112,7 +113,8 @@ def one_labeler(run: Path, name: str, start: float) -> tuple[list[float], list[i
         actions = [AnswerAction(receipt=f"{name}-{turn}", query=query, choice="left") for query in held[:1]]
         began = time.perf_counter()
         with folder.connect() as db:
-            reply = sync_tab(folder, db, SyncRequest(tab=name, name=name, actions=actions, holding=held[1:]))
+            request = SyncRequest(tab=name, name=name, actions=actions, holding=held[1:])
+            reply = sync_tab(Place(folder, "run"), db, request, Access("labeler"))
         waits.append(time.perf_counter() - began)
         handed.update(held := [pair["id"] for pair in reply["pairs"]])
     return waits, list(handed)

@@ -1,4 +1,4 @@
-"""What the trainer stores about its own work: rounds, highlights and its heartbeat."""
+"""What the trainer stores about its own work: rounds, highlights and its heartbeat. And what is asked of it."""
 
 import json
 import time
@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 
 from sqlite_utils import Database
 
-from rlhp.storage.database import insert, rows, transaction
+from rlhp.storage.database import get_meta, insert, rows, set_meta, transaction
 from rlhp.types import State
 
 
@@ -107,3 +107,19 @@ def beat(db: Database, state: State, message: str, steps: int) -> None:
 def last_beat(db: Database) -> tuple[State, str, int]:
     found = db.execute("SELECT state, message, steps FROM heartbeat").fetchall()
     return found[0] if found else ("stopped", "", 0)
+
+
+def ask_to_stop(db: Database) -> None:
+    """Whichever process the trainer is, it saves its round and ends."""
+    set_meta(db, "stop", True)
+
+
+def is_asked_to_stop(db: Database) -> bool:
+    return bool(get_meta(db, "stop"))
+
+
+def forget_requests(db: Database) -> None:
+    """A new trainer is neither paused nor stopped by what was asked of the last."""
+    with transaction(db):
+        set_meta(db, "paused", False)
+        set_meta(db, "stop", False)

@@ -21,6 +21,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 
 import rlhp
 from rlhp.app import labeling_api
+from rlhp.app.places import Access, Place
 from rlhp.storage import clips, labels, review, team
 from rlhp.storage import settings as stored_settings
 from rlhp.storage.folder import RunFolder
@@ -125,7 +126,9 @@ class TwoCopies(RuleBasedStateMachine):
             labeling_api.SyncRequest(tab=name, name=name, actions=[action], away=True),
         )
         with folder.connect() as db:
-            return labeling_api.sync_tab(folder, db, visit, owner=False)["results"][action["receipt"]]
+            return labeling_api.sync_tab(Place(folder, "run"), db, visit, Access("labeler"))["results"][
+                action["receipt"]
+            ]
 
     def _label_id(self, run, place):
         found = "SELECT id FROM labels WHERE query_id = ? AND coalesce(corrects, labeler) = ? AND retracted_at IS NULL"

@@ -6,7 +6,7 @@
 import { keptAnswers } from "./outbox.js";
 
 const POLL_MS = 1500;
-const KINDS = { 403: "refused", 409: "elsewhere", 503: "busy" };
+const KINDS = { 403: "refused", 409: "elsewhere", 410: "gone", 503: "busy" };
 
 let pinned = null;
 let resume = null;
@@ -17,7 +17,10 @@ let claims = 0; // views that report trouble themselves
 /** The first run that the tab was shown. It changes only with a reload. */
 export const pin = (run) => (pinned ??= run);
 export const comingBack = () => resume;
-export const inRun = (path) => (pinned ? `${path}?run=${pinned}` : path);
+export const base = new URL(import.meta.url).pathname.replace(/\/studio\/web\/.*/, ""); // in the studio, each run has its own
+/** One of this run's routes. The studio's home gives other runs' addresses in full. */
+export const inRun = (path) => (path.startsWith("/studio/") ? `${base}${path}${pinned ? `?run=${pinned}` : ""}` : path);
+export const markLink = (clip) => Object.assign(document.createElement("a"), { className: "mark", href: clip.steer ?? `${base}/steer?clip=${clip.id}`, textContent: "Mark a stretch" });
 export const troubleOf = async (response) => ({ kind: KINDS[response.status] ?? "offline", text: await response.text() });
 
 export function claim() {
@@ -30,6 +33,7 @@ export function explain({ kind, text }) {
   return {
     offline: ["Disconnected", `The run was stopped, or the connection is down. This page reconnects by itself. ${resume ?? "The run's owner can start it again."}`],
     elsewhere: ["This address now serves another run", "This tab stays with its own run, and goes on when that is served here again. To see the other run, open its link."],
+    gone: ["This run is not here any more", text],
     refused: ["This link has stopped working", "It was renewed. Open the new link, which the run's owner has."],
     codec: ["This browser cannot play the clips", "They are H.264 videos. Try Chrome, Firefox, Safari or Edge."],
     busy: ["The run is not taking answers just now", text],

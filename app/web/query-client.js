@@ -33,7 +33,7 @@ export class QueryClient {
   #closed = false;
 
   constructor({ run, name }, { onChange, onRefusal }) {
-    Object.assign(this, { run, name, onChange, onRefusal, outbox: new Outbox(run, name) });
+    Object.assign(this, { name, onChange, onRefusal, outbox: new Outbox(run, name) });
   }
 
   get unsent() {
@@ -86,9 +86,8 @@ export class QueryClient {
     [this.#syncing, this.#again] = [true, false];
     const request = this.#request(this.away);
     try {
-      const response = await fetch("/studio/sync", {
+      const response = await fetch(inRun("/studio/sync"), {
         method: "POST",
-        headers: { "Rlhp-Run": this.run },
         body: JSON.stringify(request),
         signal: AbortSignal.timeout(TIMEOUT_MS),
       });

@@ -19,9 +19,9 @@ from rlhp.queries.teachers import teacher_for
 from rlhp.ranking.cutter import Cutter
 from rlhp.ranking.inputs import inputs_of
 from rlhp.ranking.loop import Sitting
-from rlhp.storage import catalog, labels, queries
+from rlhp.storage import catalog, labels, queries, rounds
 from rlhp.storage import settings as stored_settings
-from rlhp.storage.database import require_sound, set_meta
+from rlhp.storage.database import require_sound
 from rlhp.storage.folder import RunFolder
 from rlhp.storage.snapshots import Snapshots
 from rlhp.training.session import Session, reporting
@@ -99,16 +99,14 @@ def label_episodes(
 
         # Every check has passed: only now is anything written.
         store_settings(folder, db, config, settings)
-        set_meta(db, "paused", False)
+        rounds.forget_requests(db)
         catalog.note_size(db, len(recorded.entries))
         session.snapshots = stack.enter_context(Snapshots(folder, db))
         stack.enter_context(reporting(session))
         session.report("starting", "Starting up.")
         if page:
-            page.start()
+            page.start(console.show_links)
             watchers.append(lambda _: page.supervise())
-            console.show_links(page.links)
-            page.open_browser()
         try:
             while True:
                 try:

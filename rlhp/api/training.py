@@ -4,12 +4,11 @@ import contextlib
 import functools
 import logging
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Literal
 
-from rlhp.api import own_parts, preflight, recorded_runs, resuming
+from rlhp.api import actors, own_parts, preflight, recorded_runs, resuming
 from rlhp.api.console import PARTING_SECONDS, Console
 from rlhp.api.demonstrations import load_demonstrations
 from rlhp.api.paths import PathLike
@@ -20,7 +19,6 @@ from rlhp.envs.copies import process_count
 from rlhp.envs.display import inspected
 from rlhp.envs.factory import EnvFactory
 from rlhp.envs.info import EnvInfo
-from rlhp.envs.recording import Actor
 from rlhp.envs.sizing import clip_steps, resolve
 from rlhp.errors import InputError, Interrupted
 from rlhp.filming.renderer import Renderer
@@ -30,7 +28,7 @@ from rlhp.parts import NO_PARTS, Parts
 from rlhp.queries.teachers import teacher_for
 from rlhp.storage import environment, episodes, labels, rounds
 from rlhp.storage import settings as stored_settings
-from rlhp.storage.database import require_sound, set_meta
+from rlhp.storage.database import require_sound
 from rlhp.storage.folder import RunFolder
 from rlhp.storage.snapshots import Snapshots
 from rlhp.storage.videos import Videos
@@ -156,7 +154,7 @@ def run_trainer(
         stored_settings.note_command(db, before, settings)
         Videos(folder).forget_failures()
         environment.note_versions(db)
-        set_meta(db, "paused", False)
+        rounds.forget_requests(db)
         if demonstrations:
             episodes.set_demonstrations(db, demonstrations.episodes)
         watchers = [console.show_progress, getattr(gatherer, "watch", lambda _: None)]
@@ -166,10 +164,8 @@ def run_trainer(
         session.report("starting", "Starting up.")
         own_parts.warn_if_idle(parts, session.outstanding())
         if page:
-            page.start()
+            page.start(console.show_links)
             watchers.append(lambda _: page.supervise())
-            console.show_links(page.links)
-            page.open_browser()
         if teacher:
             parts = replace(parts, gatherer=teacher_for(config, sum(labels.totals(db))))
 
@@ -193,17 +189,10 @@ def _renderer(
     folder: RunFolder, config: Config, env_factory: EnvFactory, env_info: EnvInfo, agent: MakeAgent | None
 ) -> Renderer:
     trial, lengths = Videos(folder).trial, (clip_steps(config, env_info), env_info.episode_steps)
-    load_actor = functools.partial(_load_actor, agent)
+    load_actor = functools.partial(actors.load_actor, agent=agent)
     job = Job(env_factory, config.video, *lengths, trial, folder, live=not env_info.replays, load_actor=load_actor)
     job = replace(job, longest_lead=max(round(LEAD_SECONDS * env_info.steps_per_second), 2 * lengths[0]))
     return Renderer(job, log_file=folder.logs / "renderer.log")
-
-
-def _load_actor(agent: MakeAgent | None, checkpoint: Path) -> Callable[[], Actor]:
-    from rlhp.agents.evaluation import actor_of
-    from rlhp.training.checkpoints import Checkpoint
-
-    return functools.partial(actor_of, Checkpoint.read(checkpoint).policy(agent), deterministic=False)
 
 
 def _linger(session: Session, *, stay: bool) -> bool:

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from sqlite_utils import Database
@@ -31,11 +31,12 @@ class Session:
     db: Database
     config: Config
     renderer: Renderer | None = None
-    watchers: Sequence[Callable[[Progress], None]] = ()
+    watchers: list[Callable[[Progress], None]] = field(default_factory=list)
     stop: threading.Event = field(default_factory=threading.Event)  # set it to save and stop
     snapshots: Snapshots | None = None
     asking: bool = False  # whether anyone is there to give labels
     episodes: int = 0  # in a run that ranks recorded ones. It counts those that it has read, in place of steps
+    judging: bool = False  # in a comparison of two agents, which counts neither
     counter: StepCounter = field(default_factory=StepCounter)
     rounds: int = 0
     _reported: tuple[State, str] = ("starting", "")
@@ -65,7 +66,7 @@ class Session:
         self._reported, self._reported_at = (state, message), time.monotonic()
         rounds.beat(self.db, state, message, self.steps)
         config = self.config
-        budgets = self.labels, label_budget(config), self.steps, self.episodes or config.steps
+        budgets = self.labels, label_budget(config), self.steps, 0 if self.judging else self.episodes or config.steps
         progress = Progress(state, message, config.task, *budgets, advice, EPISODES_READ if self.episodes else "steps")
         for watcher in self.watchers:
             watcher(progress)
@@ -81,8 +82,10 @@ class Session:
         time.sleep(POLL_SECONDS)
 
     def poll(self) -> None:
-        """Take up what changed outside: the budgets, the pause switch, new labels, the renderer's health."""
+        """Take up what changed outside: the budgets, a pause or a stop, new labels, the renderer's health."""
         while True:
+            if rounds.is_asked_to_stop(self.db):
+                self.stop.set()
             quit_if_set(self.stop)
             self._reload_config()
             if self.snapshots:
