@@ -1,14 +1,13 @@
 """The Review view: every label with its clips, and its history, to correct, retract or restore."""
 
-import time
 from collections.abc import Iterator
 from typing import Any
 
 import streamlit as st
 
-from rlhp.app.labeling_api import pair_view
-from rlhp.app.viewer import Viewer, literal, mount, show_if_out_of_date
-from rlhp.storage import review, team
+from rlhp.app.marks_review import show_marks
+from rlhp.app.viewer import Viewer, ago, literal, mount, show_if_out_of_date
+from rlhp.storage import marks, review, team
 from rlhp.storage.history import Label
 from rlhp.storage.review import Entry, Filter, Kind
 from rlhp.types import CHOICES, Choice
@@ -16,6 +15,7 @@ from rlhp.types import CHOICES, Choice
 LABELS_A_PAGE = 6
 WORDS: dict[Choice, str] = {"left": "Left", "right": "Right", "tie": "Tie", "skip": "Skip"}
 KINDS: tuple[Kind, ...] = ("changed", "retracted")
+SHOWN = ("Labels", "Marks")
 ORDERS = ("Doubtful first", "Newest first")
 
 
@@ -23,6 +23,19 @@ def show_review(viewer: Viewer) -> None:
     if message := st.session_state.pop("review-message", None):
         st.toast(message)
     show_if_out_of_date(viewer)
+    with viewer.folder.connect() as db:
+        marked = marks.every(db) if viewer.marks else []
+    if (
+        marked
+        and st.segmented_control("Show", SHOWN, default=SHOWN[0], required=True, label_visibility="collapsed")
+        == "Marks"
+    ):
+        show_marks(viewer, marked)
+    else:
+        _show_labels(viewer, in_place=bool(message))
+
+
+def _show_labels(viewer: Viewer, *, in_place: bool) -> None:
     with viewer.folder.connect() as db, st.container(horizontal=True, vertical_alignment="bottom"):
         labeler, suspect_first = (viewer.name, False)  # a labeler sees their own, and not the model's view of them
         if viewer.owner:
@@ -44,12 +57,12 @@ def show_review(viewer: Viewer) -> None:
             width="content",
         )
         offset = (page - 1) * LABELS_A_PAGE
-        if message:  # a label that was just changed keeps its place, so that the change can be seen and undone
+        if in_place:  # a label that was just changed keeps its place, so that the change can be seen and undone
             found = review.again(db, st.session_state["review-shown"])
         else:
             found = review.entries(db, chosen, suspect_first=suspect_first, offset=offset, limit=LABELS_A_PAGE)
         st.session_state["review-shown"] = found
-        views = [pair_view(db, (entry.left_clip, entry.right_clip)) for entry in found]
+        views = [[viewer.clip(db, clip) for clip in (entry.left_clip, entry.right_clip)] for entry in found]
     if not found:
         st.info("No labels here yet." if choice is None and kind is None else "No labels match.")
     for first in range(0, len(found), 2):
@@ -62,7 +75,7 @@ def _show_entry(viewer: Viewer, entry: Entry, view: list[dict[str, Any]]) -> Non
     label = entry.label
     editable = review.may_change(entry.history, by=viewer.name, owner=viewer.owner)
     with st.container(horizontal=True, vertical_alignment="center"):
-        literal(f"{entry.subject} · pair {entry.query_id} · {_ago(entry.history[0].created_at)}", faint=True)
+        literal(f"{entry.subject} · pair {entry.query_id} · {ago(entry.history[0].created_at)}", faint=True)
         for title, colour in _badges(entry, owner=viewer.owner):
             st.badge(title, color=colour)
     clips = [
@@ -112,7 +125,7 @@ def _story(label: Label, is_live: bool) -> str:
     """One label of a history, and what last became of it."""
     did = "corrected it to" if label.corrects else "answered"
     imported = " (imported)" if label.imported else ""
-    story = f"{label.labeler} {did} {WORDS[label.choice]}{imported}, {_ago(label.created_at)}."
+    story = f"{label.labeler} {did} {WORDS[label.choice]}{imported}, {ago(label.created_at)}."
     last = label.decisions[-1] if label.decisions else None
     if label.retracted and last:
         return f"{story} {f'Retracted by {last.by}' if last.by else 'Not taken' if label.imported else 'Retracted'}."
@@ -135,11 +148,3 @@ def _restore(viewer: Viewer, entry: Entry, label: Label) -> None:
 
 def _tell(done: bool, outcome: str) -> None:
     st.session_state["review-message"] = outcome if done else "That label had already changed."
-
-
-def _ago(when: float) -> str:
-    seconds = time.time() - when
-    for unit, size in (("day", 86400), ("hour", 3600), ("minute", 60)):
-        if (count := int(seconds // size)) > 0:
-            return f"{count} {unit}{'s' * (count > 1)} ago"
-    return "just now"

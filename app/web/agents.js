@@ -1,6 +1,6 @@
 // The agent's videos in the labeling view: the latest beside the pairs, and at the end the first beside the latest.
 
-import { inRun } from "./connection.js";
+import { inRun, markLink } from "./connection.js";
 import { SyncedPlayer, everyFrame } from "./synced-player.js";
 import { count, write } from "./player.js";
 
@@ -9,8 +9,8 @@ export class Agents {
   #synced = null;
   #stopDrawing = everyFrame(() => this.#synced?.keepInStep());
 
-  constructor(first, latest) {
-    this.figures = { first, latest };
+  constructor(first, latest, { markable }) {
+    Object.assign(this, { figures: { first, latest }, markable });
   }
 
   /** Those on screen stay until the new ones have loaded, so they outlast the server. A video that was moved plays on. */
@@ -25,12 +25,14 @@ export class Agents {
     this.#synced?.release();
     this.#synced = synced;
     this.figures.first.hidden = !stages.first;
-    shown.forEach(([name, { labels, steps }], index) => {
+    shown.forEach(([name, { id, labels, steps }], index) => {
       const [figure, video] = [this.figures[name], synced.videos[index]];
       video.ariaLabel = `The ${name} agent`;
       figure.querySelector(".film").append(video);
       figure.style.setProperty("--shape", video.videoWidth / video.videoHeight);
       write(figure.querySelector("p"), `After ${labels ? `${count(labels)} label${labels > 1 ? "s" : ""} and ` : ""}${count(steps)} steps.`);
+      figure.querySelector(".mark")?.remove();
+      if (this.markable) figure.append(markLink({ id }));
     });
     if (shown.length) synced.play();
   }

@@ -1,6 +1,6 @@
 // A row of clips to look at, each perhaps with its learned reward drawn underneath.
 
-import { inRun } from "./connection.js";
+import { inRun, markLink } from "./connection.js";
 import { SyncedPlayer, MissingVideo, everyFrame } from "./synced-player.js";
 
 const RETRY_MS = 1500;
@@ -19,17 +19,26 @@ function drawCurve(svg, { rewards, spread }, [low, high]) {
   for (const end of ["y1", "y2"]) svg.querySelector(".zero").setAttribute(end, y(0));
 }
 
-export function mount(root, { clips, together, wide, range }) {
+function drawStretch(svg, { from, to, good }) {
+  svg.classList.add("stretch", good ? "good" : "bad");
+  svg.ariaLabel = "The marked stretch";
+  svg.querySelector("polygon").setAttribute("points", `${from},0 ${to},0 ${to},1 ${from},1`);
+}
+
+export function mount(root, { clips, together, wide, single, range }) {
   const cards = clips.map((clip) => {
     const card = Object.assign(document.createElement("div"), { className: "card", innerHTML: CARD });
     card.classList.toggle("chosen", Boolean(clip.chosen));
     card.querySelector("p").textContent = clip.chosen ? `✓ ${clip.title}` : clip.title;
     if (clip.rewards) drawCurve(card.querySelector("svg"), clip, range);
+    else if (clip.stretch) drawStretch(card.querySelector("svg"), clip.stretch);
     else card.querySelector("svg").remove();
+    if (clip.markable) card.append(markLink(clip));
     return { clip, card };
   });
   root.classList.toggle("together", Boolean(together));
   root.classList.toggle("wide", Boolean(wide));
+  root.classList.toggle("single", Boolean(single));
   root.replaceChildren(...cards.map(({ card }) => card));
 
   let mounted = true;
@@ -47,7 +56,7 @@ export function mount(root, { clips, together, wide, range }) {
       const { videoWidth, videoHeight } = synced.videos[index];
       card.style.setProperty("--shape", videoWidth / videoHeight);
       synced.videos[index].ariaLabel = card.querySelector("p").textContent;
-      card.onclick = () => (synced.paused ? synced.play() : synced.pause());
+      card.onclick = ({ target }) => target.matches("a") || (synced.paused ? synced.play() : synced.pause());
     });
     if (!synced) return void setTimeout(() => load(group), RETRY_MS);
     playing.push({ synced, group });

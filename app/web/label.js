@@ -35,7 +35,7 @@ class LabelView {
       onUndo: () => this.undo(),
       ownsPage: true,
     });
-    this.agents = new Agents(this.find(".first"), this.find(".agent"));
+    this.agents = new Agents(this.find(".first"), this.find(".agent"), { markable: data.marks });
     this.find(".first").hidden = true;
     this.client = new QueryClient(data, { onChange: () => this.render(), onRefusal: (text) => this.player.say(text, true) });
     this.write(".who", data.alone ? "" : `Labeling as ${data.name}`);
@@ -119,14 +119,15 @@ class LabelView {
 
   renderProgress(progress) {
     this.player.setTask(progress.task);
-    this.find(".agent").hidden = progress.unit !== "steps"; // recorded episodes have none
+    this.find(".agent").hidden = progress.unit !== "steps" || !progress.step_budget; // recordings and comparisons have none
+    for (const counter of [".step-bar", ".steps"]) this.find(counter).hidden = !progress.step_budget;
     this.write(".labels", `${count(this.client.labels)} of ${count(progress.label_budget)} labels`);
     const unknown = progress.state !== "finished" && this.client.trouble && this.client.trouble.kind !== "codec";
-    this.write(".state", `Trainer: ${unknown ? "not reachable" : progress.state}`);
+    this.write(".state", `${progress.step_budget ? "Trainer" : "Comparison"}: ${unknown ? "not reachable" : progress.state}`);
     this.write(".steps", `${count(progress.steps)} of ${count(progress.step_budget)} ${progress.unit}`);
     this.write(".message", unknown || this.root.dataset.view !== "pair" ? "" : `${progress.message} ${progress.advice}`);
     this.find(".label-bar").value = this.client.labels / (progress.label_budget || 1);
-    this.find(".step-bar").value = progress.steps / progress.step_budget;
+    this.find(".step-bar").value = progress.steps / (progress.step_budget || 1);
   }
 }
 

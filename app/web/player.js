@@ -16,10 +16,12 @@ const side = (name) => `
   <figure class="side" data-side="${name}" aria-label="${name} clip">
     <div class="screen"><div class="film"></div></div><span class="ending" hidden></span>
   </figure>`;
-const button = (action, text, ...keys) => `
+export const button = (action, text, ...keys) => `
   <button type="button" data-action="${action}" aria-keyshortcuts="${keys.map(([, name]) => name).join(" ")}">
     <span>${text}</span><span class="keys" aria-hidden="true">${keys.map(([key]) => `<kbd>${key}</kbd>`).join("")}</span>
   </button>`;
+export const SPEEDS = `
+  <option value="0.25">¼×</option><option value="0.5">½×</option><option value="1" selected>1×</option><option value="2">2×</option>`;
 const TEMPLATE = `
   <h1 class="task" tabindex="0"></h1>
   <div class="stage">
@@ -29,10 +31,7 @@ const TEMPLATE = `
   <div class="transport">
     ${button("pause", "Pause", ["Space", "Space"])}${button("replay", "Replay", ["R", "R"])}
     <input type="range" min="0" max="1" step="0.01" value="0" aria-label="Position in both clips">
-    <select aria-label="Speed of both clips">
-      <option value="0.25">¼×</option><option value="0.5">½×</option>
-      <option value="1" selected>1×</option><option value="2">2×</option>
-    </select>
+    <select aria-label="Speed of both clips">${SPEEDS}</select>
   </div>
   <div class="answers" role="group" aria-label="Your answer">
     ${button("left", "Left is better", ["←", "ArrowLeft"], ["1", "1"])}

@@ -1,0 +1,77 @@
+"""The Steer view: watch the agent, and mark what it does well or badly."""
+
+import streamlit as st
+from sqlite_utils import Database
+
+from rlhp.app.labeling_api import clip_url
+from rlhp.app.viewer import Viewer, literal, mount
+from rlhp.storage import clips, rounds, steering
+from rlhp.storage.videos import NEW_EPISODE, Videos
+
+CHOSEN = "steer-clip"
+
+
+def show_steer(viewer: Viewer) -> None:
+    state, videos = st.session_state, Videos(viewer.folder)
+    with viewer.folder.connect() as db:
+        linked = st.query_params.get("clip", "")
+        wanted = state.pop("steer-next", None) or state.get(CHOSEN)
+        wanted = wanted or (int(linked) if linked.isdecimal() and len(linked) < 16 else None)
+        stages = [stage.showcase for stage in rounds.showcases(db)]
+        chosen = next((clip for clip in (wanted, *stages[::-1]) if clip and steering.keep(db, videos, clip)), None)
+        titles = {clip: _title(db, clip) for clip in sorted({*stages, *steering.opened(db)}, reverse=True)}
+        digest = chosen and clips.digest_of(db, chosen)
+    if wanted and chosen != wanted:
+        st.toast("The trainer has dropped that video since.")
+    with st.container(horizontal=True, vertical_alignment="center"):
+        if chosen:
+            state[CHOSEN], st.query_params["clip"] = chosen, str(chosen)
+            st.selectbox(
+                "Video", titles, format_func=titles.__getitem__, key=CHOSEN, width=290, label_visibility="collapsed"
+            )
+        _show_filming(viewer, has_video=chosen is not None)
+    if chosen is None:
+        st.info("No video yet. The agent is filmed once it has trained for a round.")
+        return
+    clip = {"id": chosen, "url": clip_url(chosen), "digest": digest}
+    mount("marker", {"run": viewer.place.identity, "name": viewer.name, "clip": clip}, key="marker")
+
+
+def _title(db: Database, clip_id: int) -> str:
+    number = clips.round_of(db, clip_id)
+    steps = next((one.steps for one in rounds.all_rounds(db) if one.number == number), None)
+    return f"Video {clip_id}: " + ("imported" if number is None else f"after {steps or 0:,} steps")
+
+
+@st.fragment(run_every=1)
+def _show_filming(viewer: Viewer, *, has_video: bool) -> None:
+    state, videos = st.session_state, Videos(viewer.folder)
+    filming = videos.is_requested(NEW_EPISODE)
+    with viewer.folder.connect() as db:
+        stages, opened = rounds.showcases(db), steering.opened(db)
+    if "steer-known" in state and not filming:
+        known = state.pop("steer-known")
+        if new := [clip for clip in opened if clip not in known]:
+            state["steer-next"] = new[0]
+            st.rerun()
+    if stages and not has_video:
+        st.rerun()
+    with st.container(horizontal=True, vertical_alignment="center"):
+        if has_video:
+            st.button(
+                "Filming…" if filming else "Film a new episode",
+                help="The newest agent, from another start.",
+                disabled=filming,
+                on_click=_film,
+                args=(videos, opened),
+            )
+        if viewer.resume:
+            viewer.resume(viewer)
+        if failure := videos.failure(NEW_EPISODE):
+            literal(f"No new episode: {failure.rstrip('.')}.", faint=True)
+
+
+def _film(videos: Videos, known: list[int]) -> None:
+    videos.remove(NEW_EPISODE)  # the last failure
+    videos.request(NEW_EPISODE)
+    st.session_state["steer-known"] = known
