@@ -59,20 +59,20 @@ class Terminal(contextlib.AbstractContextManager["Terminal"]):
         last_word = progress.state in ("finished", "stopped")
         if progress != written and progress.state != "failed" and (last_word or time.monotonic() > when + LINE_SECONDS):
             self._written = progress, time.monotonic()
-            labels = f"{progress.labels:,}/{progress.label_budget:,} labels, " if progress.label_budget else ""
-            typer.echo(
-                f"[{labels}{progress.steps:,}/{progress.step_budget:,} {progress.unit}] {progress.message}", err=True
-            )
+            counts = [f"{done:,}/{total:,} {name}" for name, done, total in _counts(progress)]
+            typer.echo(f"[{', '.join(counts)}] {progress.message}", err=True)
+
+
+def _counts(progress: Progress) -> list[tuple[str, int, int]]:
+    both = ("labels", progress.labels, progress.label_budget), (progress.unit, progress.steps, progress.step_budget)
+    return [(name, done, total) for name, done, total in both if total]
 
 
 def _bars(progress: Progress) -> Group:
     table = Table.grid(padding=(0, 1))
-    for name, done, total in (
-        ("Labels", progress.labels, progress.label_budget),
-        (progress.unit.capitalize(), progress.steps, progress.step_budget),
-    ):
-        if total:
-            table.add_row(name, ProgressBar(total, done, width=36, complete_style="blue"), f"{done:,} of {total:,}")
+    for name, done, total in _counts(progress):
+        bar = ProgressBar(total, done, width=36, complete_style="blue")
+        table.add_row(name.capitalize(), bar, f"{done:,} of {total:,}")
     return Group(table, Text("" if progress.state == "failed" else f"{progress.message} {progress.advice}"))
 
 

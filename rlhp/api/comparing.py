@@ -1,0 +1,233 @@
+"""`rlhp compare`: put two agents before people, or before the synthetic teacher."""
+
+import contextlib
+import functools
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any, TypedDict
+
+import numpy as np
+import torch
+
+from rlhp.agents.evaluation import actor_of
+from rlhp.algorithms.asking import Asker
+from rlhp.api.console import PARTING_SECONDS, Console
+from rlhp.api.contenders import Entrant, entered, place_of
+from rlhp.api.paths import PathLike
+from rlhp.app.launch import Page
+from rlhp.config import ENVIRONMENT, Config, flatten, merge, named_in, updated
+from rlhp.envs.copies import make_copies
+from rlhp.envs.display import inspected
+from rlhp.envs.factory import EnvFactory
+from rlhp.envs.info import EnvInfo
+from rlhp.envs.recording import Recorder
+from rlhp.envs.sizing import clip_steps
+from rlhp.errors import InputError
+from rlhp.filming.matches import Matches
+from rlhp.filming.renderer import Renderer
+from rlhp.filming.worker import Job
+from rlhp.queries.teachers import teacher_for
+from rlhp.storage import comparison, labels, queries, rounds
+from rlhp.storage import settings as stored_settings
+from rlhp.storage.comparison import Contest, Result
+from rlhp.storage.database import require_sound
+from rlhp.storage.folder import RunFolder
+from rlhp.storage.snapshots import Snapshots
+from rlhp.storage.status import ranked_message
+from rlhp.storage.videos import Videos
+from rlhp.training.session import Session, reporting
+from rlhp.types import Quit
+
+DEFAULTS = {"labels": 50, "video": {"seconds": 15}}
+FIXED = (*ENVIRONMENT, "seed", "video.")  # once there are answers, since these make the pairs
+CHANGEABLE = ("task", "labels", "labeler", "teacher.")
+log = logging.getLogger(__name__)
+
+
+class Comparison(TypedDict):
+    win_rate: float | None
+    interval: list[float]
+    labels: int
+    wins: int
+    ties: int
+    losses: int
+    labelers: dict[str, dict[str, int]]
+
+
+def as_json(found: Result) -> Comparison:
+    record, labelers = found.record, {name: asdict(one) for name, one in found.labelers.items()}
+    counts = {"labels": record.labels, "wins": record.wins, "ties": record.ties, "losses": record.losses}
+    return Comparison(win_rate=found.win_rate, interval=list(found.interval), **counts, labelers=labelers)  # type: ignore[typeddict-item]
+
+
+def compare(
+    path: PathLike,
+    sources: Sequence[str],
+    settings: Mapping[str, Any],
+    console: Console,
+    *,
+    trust: bool,
+    stochastic: bool,
+) -> Result:
+    """Until the label budget is spent, or it is stopped. The same call again goes on."""
+    folder = RunFolder.at(path)
+    _require_usable(settings)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(folder.claimed(or_comparison=True))
+        before = _contest_so_far(folder, sources, stochastic=stochastic)
+        so_far = (before.first, before.second) if before else (None, None)
+        first, second = (
+            stack.enter_context(entered(source, folder, one, trust=trust))
+            for source, one in zip(sources, so_far, strict=True)
+        )
+        contest = before or Contest(first.contender, second.contender, stochastic)
+        config = _resumed(folder, settings) if before else _new_config(first, second, settings)
+        named = [key for key in ENVIRONMENT if trust or getattr(config, key) == settings.get(key)]
+        env_factory = EnvFactory.of(config, named=named)
+        page = stack.enter_context(Page(folder, console.page)) if config.labeler == "browser" else None
+        env_info = stack.enter_context(inspected(env_factory))
+        config = updated(config, {"video": {"fps": config.video.fps or env_info.fps}})
+        new_actors = (
+            functools.partial(
+                actor_of, one.source.policy((env_factory.name, env_info)), deterministic=not contest.stochastic
+            )
+            for one in (first, second)
+        )
+        steps = clip_steps(config, env_info)
+        matches = Matches(folder, (next(new_actors), next(new_actors)), steps, config.seed, env_info.replays)
+        if not before:
+            _warn_of_limits(config, env_info, steps)
+        renderer = stack.enter_context(_renderer(matches, config, env_factory, env_info)) if page else None
+
+        # Every check has passed: only now is anything written.
+        if not before:
+            with folder.built_aside(config) as new, new.connect() as db:
+                comparison.store(db, contest)
+        first.keep(folder)
+        second.keep(folder)
+        db = stack.enter_context(folder.connect())
+        stored_settings.note_command(db, folder.read_config(), settings)
+        folder.write_config(config)
+        Videos(folder).forget_failures()
+        rounds.forget_requests(db)
+        snapshots = stack.enter_context(Snapshots(folder, db))
+        session = Session(folder, db, config, renderer, [console.show_progress], console.stop, snapshots, judging=True)
+        with contextlib.suppress(KeyboardInterrupt, Quit), reporting(session):
+            session.report("starting", "Starting up.")
+            if page:
+                page.start(console.show_links)
+                session.watchers.append(lambda _: page.supervise())
+                _ask_people(session, contest, stay=console.stay)
+            else:
+                _ask_teacher(session, matches, env_factory, env_info)
+        return comparison.result(db, contest)
+
+
+def _require_usable(settings: Mapping[str, Any]) -> None:
+    if other := [key for key in named_in(settings) if not key.startswith((*FIXED, *CHANGEABLE))]:
+        raise InputError(f"{other[0]} has no effect on comparing two trained agents. Leave it out.")
+    if settings.get("labeler") == "none":
+        raise InputError("A comparison needs someone to answer. Use --labeler browser or --labeler synthetic.")
+
+
+def _contest_so_far(folder: RunFolder, sources: Sequence[str], *, stochastic: bool) -> Contest | None:
+    if not folder.exists:
+        return None
+    with folder.connect() as db:
+        require_sound(db, folder.database)
+        contest = comparison.stored(db)
+    if contest is None:
+        raise InputError(
+            f"{folder.path} is a run. A comparison has a new folder of its own, which comes first: "
+            "rlhp compare DIR SOURCE SOURCE"
+        )
+    if list(map(place_of, sources)) != [contest.first.place, contest.second.place]:
+        raise InputError(
+            f"{folder.path} compares other agents, or has them in the other order. Give a new folder's name, or go on "
+            f"with: {contest.command(folder.path)}"
+        )
+    if stochastic and not contest.stochastic:
+        raise InputError(f"{folder.path} was begun without --stochastic. Leave it out, or give a new folder's name.")
+    return contest
+
+
+def _new_config(first: Entrant, second: Entrant, settings: Mapping[str, Any]) -> Config:
+    """Both play in the environment of the first that names one."""
+    host, guest = (first, second) if "env" in first.settings else (second, first)
+    inherited = {key: host.settings[key] for key in (*ENVIRONMENT, "video") if key in host.settings}
+    task = first.settings.get("task") or second.settings.get("task", "")
+    config = Config(**merge(merge(merge(inherited, {"task": task}), DEFAULTS), settings))
+    if config.env is None:
+        raise InputError("Neither agent says which environment it is for. Name it with: --env ID")
+    own = Config(**{key: guest.settings[key] for key in ENVIRONMENT if key in guest.settings})
+    differing = [key for key in ENVIRONMENT if key not in settings and getattr(own, key) != getattr(config, key)]
+    if own.env and differing:
+        log.warning(
+            "%s was trained with another %s. Both play in the environment of %s.",
+            *(guest.contender.name, differing[0], host.contender.name),
+        )
+    return config
+
+
+def _resumed(folder: RunFolder, settings: Mapping[str, Any]) -> Config:
+    config = stored_settings.resumed(folder, settings)
+    before, after = flatten(folder.read_config()), flatten(config)
+    if changed := [key for key in named_in(settings) if key.startswith(FIXED) and before[key] != after[key]]:
+        raise InputError(
+            f"{folder.path} was begun with {changed[0]} = {before[changed[0]]}, and answers on other pairs do not add "
+            "up with its own. Leave that out, or give a new folder's name."
+        )
+    return config
+
+
+def _warn_of_limits(config: Config, env_info: EnvInfo, steps: int) -> None:
+    if steps < env_info.episode_steps:
+        log.warning(
+            "A pair shows the first %s of an episode's %s steps. For more, raise video.seconds from %g with --set.",
+            *(f"{steps:,}", f"{env_info.episode_steps:,}", config.video.seconds),
+        )
+    if not env_info.replays:
+        log.warning(
+            "%s does not repeat an episode from its seed, so a pair's two may start differently. The result still "
+            "holds, but takes more answers.",
+            config.env,
+        )
+
+
+def _renderer(matches: Matches, config: Config, env_factory: EnvFactory, env_info: EnvInfo) -> Renderer:
+    folder = matches.folder
+    lengths = matches.steps, env_info.episode_steps
+    job = Job(env_factory, config.video, *lengths, Videos(folder).trial, folder, supply=matches.film_next)
+    return Renderer(job, log_file=folder.logs / "renderer.log")
+
+
+def _ask_people(session: Session, contest: Contest, *, stay: bool) -> None:
+    """The verdict goes to the terminal as advice, which labelers are never shown."""
+    leave_at = None
+    while stay or leave_at is None or time.monotonic() < leave_at:
+        session.poll()
+        verdict = comparison.result(session.db, contest).verdict
+        if session.labels < session.config.labels:
+            session.report("waiting", "Taking answers.", advice=verdict)
+            leave_at = None
+        else:
+            advice = f"{verdict} The page stays open until you press Ctrl-C." if stay else verdict
+            session.report("finished", ranked_message(session.labels), advice=advice)
+            leave_at = leave_at or time.monotonic() + PARTING_SECONDS
+        time.sleep(0.25)
+
+
+def _ask_teacher(session: Session, matches: Matches, env_factory: EnvFactory, env_info: EnvInfo) -> None:
+    db, config = session.db, session.config
+    asker = Asker(session, teacher_for(config, sum(labels.totals(db))))
+    lots = np.random.default_rng([config.seed, queries.asked(db), 1])
+    with contextlib.closing(make_copies(env_factory, env_info, 1)) as copies, torch.random.fork_rng(devices=[]):
+        torch.manual_seed(int(lots.integers(2**31)))
+        env = Recorder(copies.envs[0], lots)
+        while session.labels < session.config.labels:
+            if not queries.pending(db):
+                matches.add(db, lambda actor, seed: env.play(actor, steps=matches.steps, seed=seed).clip(), lots)
+            asker.ask_next()
+    session.report("finished", ranked_message(session.labels))
