@@ -105,6 +105,14 @@ class Subprocess:
     def alive(self) -> bool:
         return self._process.poll() is None
 
+    def wait(self) -> int:
+        """Its exit code, once it has ended."""
+        return self._process.wait()
+
+    def interrupt(self) -> None:
+        """Ask it to end, in its own time."""
+        self._process.terminate()
+
     def stop(self) -> None:
         """End the child and whatever it started."""
         if self._process.stdin is None or self._process.stdin.closed:

@@ -2,10 +2,12 @@
 
 import difflib
 import importlib
+import re
 import sys
 import warnings
 from collections.abc import Callable, Mapping
 from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,15 @@ from gymnasium.envs.registration import EnvSpec
 from rlhp.config import is_python_object
 from rlhp.envs.suites import SUITES, Suite, suite_of_id
 from rlhp.errors import InputError, describe, place_of
+
+# Gymnasium registers these whether or not they can be made.
+NEEDS = {
+    "gymnasium.envs.box2d": "Box2D",
+    "gymnasium.envs.mujoco": "mujoco",
+    "gymnasium.envs.phys2d": "jax",
+    "gymnasium.envs.tabular": "jax",
+}
+STUBS = re.compile(r"_raise_\w+_error|shimmy\.openai_gym")
 
 
 def usual_time_limit(env_id: str) -> int | None:
@@ -51,6 +62,23 @@ def _load(suite: Suite, env_id: str, *, required: bool) -> None:
             ) from None
         if required:
             raise InputError(f"Importing {suite.name} failed: {describe(error)}\n{place_of(error)}") from error
+
+
+def installed_ids() -> list[str]:
+    """The newest version of each. It imports every suite that is installed, so a process of its own should ask."""
+    for suite in SUITES:
+        _load(suite, "", required=False)
+    newest = {
+        spec.id.rpartition("-v")[0] or spec.id: spec
+        for spec in sorted(gym.registry.values(), key=lambda one: one.version or 0)
+    }
+    missing = tuple(home for home, package in NEEDS.items() if not find_spec(package))
+    usable = (
+        spec
+        for spec in newest.values()
+        if not str(spec.entry_point).startswith(missing) and not STUBS.search(str(spec.entry_point))
+    )
+    return sorted((spec.id for spec in usable), key=lambda name: ("/" in name, name.casefold()))
 
 
 def _came_with(path: Path) -> Path | None:

@@ -1,0 +1,195 @@
+"""The studio's folder: the address of each run below it, and the processes that were started for them."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import re
+import shutil
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+from filelock import FileLock, Timeout
+from sqlite_utils import Database
+
+from rlhp.app.places import Place
+from rlhp.app.studio import contents
+from rlhp.app.studio.jobs import Arguments, Command, Job
+from rlhp.config import asks
+from rlhp.errors import InputError, RlhpError
+from rlhp.storage import rounds
+from rlhp.storage.environment import run_id
+from rlhp.storage.folder import RunFolder
+from rlhp.storage.kinds import kind_of
+from rlhp.storage.status import TO_GO_ON
+from rlhp.types import Progress
+
+STATE = ".rlhp-studio"
+FRESH_SECONDS = 1.0  # for which what was read from the disk is taken to hold
+OPEN_SECONDS = 30.0  # after a tab's last sign of life
+SAVING_SECONDS = 20.0
+STARTING, RESUMABLE = "Starting up.", "You can resume it in Manage."
+RUN_PATH = re.compile(r"/runs/([^/]+)")
+
+
+def key_of(name: str) -> str:
+    """Stands for a name in addresses and in the names of files, so that none of those is made of typed text."""
+    return hashlib.blake2b(os.fsencode(name), digest_size=6).hexdigest()
+
+
+def base_of(name: str) -> str:
+    return f"/runs/{key_of(name)}"
+
+
+class Workspace(contextlib.AbstractContextManager["Workspace"]):
+    """A run is known by its `name`: its path from `root`. Every tab's thread shares this."""
+
+    def __init__(self, root: Path, attend: Callable[[RunFolder], None]) -> None:
+        """`attend` films for a run that is open in a tab."""
+        self.root, self._attend = root, attend
+        self.home = Place(RunFolder(root / STATE), f"studio{key_of(str(root))}", is_home=True)
+        self.scratch = root / STATE / "scratch"
+        self._lock, self._closed = threading.RLock(), threading.Event()
+        self._jobs: dict[tuple[str, str], Job] = {}  # by purpose and name
+        self._contents, self._scan_due = contents.Contents(), 0.0
+        self._places: dict[str, tuple[float, Place | None]] = {}
+        self._open_at: dict[str, float] = {}
+
+    def __enter__(self) -> Self:
+        self._only_one = FileLock(self.home.folder.path / ".studio.lock", thread_local=False)
+        try:
+            self.home.folder.path.mkdir(parents=True, exist_ok=True)
+            self._only_one.acquire(timeout=1)
+        except Timeout:
+            raise RlhpError(f"A studio is already serving {self.root}. Open its link, or stop it first.") from None
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to {self.root}: {error.strerror}. Give a folder that you may write to."
+            ) from None
+        (self.home.folder.path / ".gitignore").write_text("*\n")  # it holds a token
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        threading.Thread(target=self._look_after_open_runs, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._closed.set()
+        deadline, jobs = time.monotonic() + SAVING_SECONDS, list(self._jobs.values())
+        for job in jobs:
+            job.interrupt()
+        for job in jobs:
+            job.wait(deadline - time.monotonic())
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        self._only_one.release()
+
+    def contents(self, *, fresh: bool = False) -> contents.Contents:
+        """A large folder is looked through less often."""
+        if fresh or time.monotonic() > self._scan_due:
+            began, self._contents = time.monotonic(), contents.scan(self.root)
+            self._scan_due = time.monotonic() + max(FRESH_SECONDS, 10 * (time.monotonic() - began))
+        return self._contents
+
+    def folder(self, name: str) -> RunFolder:
+        return RunFolder(self.root / name)
+
+    def name_of(self, folder: RunFolder) -> str:
+        return folder.path.relative_to(self.root).as_posix()
+
+    def find(self, path: str) -> Place | None:
+        """From an address's path."""
+        if not (match := RUN_PATH.match(path)):
+            return self.home
+        read_at, place = self._places.get(key := match[1], (0.0, None))
+        if place is None or time.monotonic() > read_at + FRESH_SECONDS:
+            name = self.name_of(place.folder) if place else self._named(key)
+            if name is None:
+                return None
+            try:
+                place = self.place_of(name)
+            except (RlhpError, OSError):
+                place = None
+            self._places[key] = time.monotonic(), place
+        return place
+
+    def _named(self, key: str) -> str | None:
+        started = [name for purpose, name in list(self._jobs) if purpose == "run"]
+        return next((name for name in (*started, *self.contents().runs) if key_of(name) == key), None)
+
+    def place_of(self, name: str) -> Place:
+        """Copies of a run share its id, so its folder counts too."""
+        with RunFolder.open(self.root / name, or_comparison=True).connect() as db:
+            return Place(self.folder(name), f"{key_of(name)}{run_id(db)}", base_of(name), self)
+
+    def job(self, purpose: str, name: str) -> Job | None:
+        """The last that was started."""
+        return self._jobs.get((purpose, name))
+
+    def start(self, purpose: str, name: str, commands: Sequence[Arguments], *after: Callable[[], None]) -> Job:
+        """Unless such a job is under way, as after a double click."""
+        with self._lock:
+            if self._closed.is_set():
+                raise RlhpError("The studio is stopping.")
+            if not ((job := self.job(purpose, name)) and job.running):
+                log = self.scratch / f"{purpose}-{key_of(name)}.log"
+                job = self._jobs[purpose, name] = Job(self.root, [*map(Command, commands), *after], log)
+            return job
+
+    def run(self, name: str, commands: Sequence[Arguments]) -> None:
+        """Commands that make a run or go on with it, unless it is running, by the studio's doing or not."""
+        with self._lock:
+            if self.is_running(name):
+                return
+            if (folder := self.folder(name)).exists:
+                with folder.connect() as db:
+                    rounds.beat(db, "starting", STARTING, rounds.last_beat(db)[2])
+            self.start("run", name, commands)
+
+    def is_running(self, name: str) -> bool:
+        folder = self.folder(name)
+        return bool((job := self.job("run", name)) and job.running) or (folder.exists and folder.has_trainer())
+
+    def stop(self, name: str) -> None:
+        if job := self.job("run", name):
+            job.interrupt()
+        if (folder := self.folder(name)).exists:
+            with folder.connect() as db:
+                rounds.ask_to_stop(db)
+
+    def amend(self, folder: RunFolder, db: Database, progress: Progress) -> Progress:
+        """With what only the studio knows: that a trainer is on its way, or why one could not start."""
+        job, (state, said, _) = self.job("run", self.name_of(folder)), rounds.last_beat(db)
+        if job and (state == "starting" or not said) and progress.state != "starting":  # it has not spoken yet
+            if job.running and not job.interrupted:
+                return replace(progress, state="starting", message=STARTING, advice="")
+            if job.failure:
+                return replace(progress, state="failed", message="It could not start.", advice=job.failure)
+        return replace(progress, advice=RESUMABLE) if progress.advice.startswith(TO_GO_ON) else progress
+
+    def note_open(self, folder: RunFolder) -> None:
+        self._open_at[self.name_of(folder)] = time.monotonic()
+
+    def _look_after_open_runs(self) -> None:
+        while not self._closed.wait(0.5):
+            for name, seen_at in list(self._open_at.items()):
+                with contextlib.suppress(RlhpError, OSError):  # its folder has gone, or the studio is stopping
+                    self._look_after(name, is_open=time.monotonic() < seen_at + OPEN_SECONDS)
+
+    def _look_after(self, name: str, *, is_open: bool) -> None:
+        """An attendant that has failed is not followed by another until the run is opened anew."""
+        job, folder = self.job("attend", name), self.folder(name)
+        if not is_open:
+            del self._open_at[name]
+            if job:
+                self._jobs.pop(("attend", name)).interrupt()
+        elif not (job and (job.running or job.failure)) and not self._films_for_itself(name):
+            self.start("attend", name, (), functools.partial(self._attend, folder))
+
+    def _films_for_itself(self, name: str) -> bool:
+        with (folder := self.folder(name)).connect() as db:
+            config = folder.read_config()
+            films = (asks(config) and config.labeler == "browser") or kind_of(db, config) == "recordings"
+        return films and self.is_running(name)
