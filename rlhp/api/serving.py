@@ -1,14 +1,15 @@
-"""`rlhp label`: a run's page. For recorded episodes it also chooses the pairs, since there is no agent to train."""
+"""`rlhp label` and `rlhp studio`. For recorded episodes, `label` also chooses the pairs: no agent trains."""
 
 import contextlib
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
-from rlhp.api import recorded_runs
+from rlhp.api import actors, recorded_runs
 from rlhp.api.console import Console
 from rlhp.api.paths import PathLike
-from rlhp.app.launch import Page
+from rlhp.app.launch import Page, PageOptions
 from rlhp.config import LIVE, named_in
 from rlhp.errors import InputError
 from rlhp.exchange.recorded import Recorded
@@ -46,6 +47,21 @@ def label(path: PathLike, settings: Mapping[str, Any], console: Console, *, new_
     _serve_page(folder, settings, console, recorded)
 
 
+def studio(path: PathLike, options: PageOptions, show_link: Callable[[str], None]) -> None:
+    """Until a signal comes."""
+    from rlhp.app.studio.server import serve_studio  # Streamlit takes a second to load
+
+    serve_studio(Path(path).expanduser().resolve(), options, attend=_attend, show_link=show_link)
+
+
+def _attend(folder: RunFolder) -> None:
+    """For a run that is open in the studio: film what its page asks for, and take snapshots. Until a signal comes."""
+    with folder.connect() as db:
+        ranks = folder.read_config().env is None and recorded_runs.has_episodes(folder)
+        recorded = Recorded(folder, db) if ranks else None
+    _serve_page(folder, {}, Console(), recorded)
+
+
 def _can_be_shown(recorded: Recorded) -> bool:
     """If not, the labels and the ranking can still be looked at."""
     try:
@@ -60,18 +76,19 @@ def _serve_page(folder: RunFolder, settings: Mapping[str, Any], console: Console
     folder.warn_if_remote()
     with contextlib.ExitStack() as stack:
         page, db = stack.enter_context(Page(folder, console.page)), stack.enter_context(folder.connect())
-        snapshots, renderer = stack.enter_context(Snapshots(folder, db)), stack.enter_context(OnDemand(folder))
+        snapshots, renderer = (
+            stack.enter_context(Snapshots(folder, db)),
+            stack.enter_context(OnDemand(folder, actors.load_actor)),
+        )
         if settings:
             stored_settings.edit(folder, db, settings)
-        page.start()
         files.remove_orphans(folder.path)
         if not folder.has_trainer():
             Videos(folder).forget_failures()
         if recorded:
             config = folder.read_config()
             stack.enter_context(Cutter(folder, Recorded(folder, db, config.dataset.cameras), config))
-        console.show_links(page.links)
-        page.open_browser()
+        page.start(console.show_links)
         while not console.stop.wait(0.5):
             page.supervise()
             if not recorded:

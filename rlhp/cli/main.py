@@ -12,13 +12,22 @@ from collections.abc import Callable, Iterator
 
 import typer
 
-from rlhp.cli import data, inspect, sweeps, training
+from rlhp.cli import data, inspect, judging, sweeps, training
 from rlhp.cli.terminal import show_warnings
 from rlhp.errors import InputError, RlhpError, describe, place_of, require_posix
 
 COMMANDS: list[Callable[..., None]] = [
-    *(training.demo, inspect.check, training.train, training.label, inspect.status, inspect.evaluate, inspect.watch),
-    *(data.import_, data.fit, data.score, data.export),
+    *(
+        training.demo,
+        training.studio,
+        inspect.check,
+        training.train,
+        training.label,
+        inspect.status,
+        inspect.evaluate,
+        inspect.watch,
+    ),
+    *(judging.compare, data.import_, data.fit, data.score, data.export),
     *(training.expert, inspect.record, training.imitate),
     *(sweeps.sweep, sweeps.report, data.push, data.pull, data.restore),
 ]

@@ -42,6 +42,28 @@ def demo(
     _train(run, (settings if fresh else {}) | {"labeler": "browser"}, page=(None, port, not no_open))
 
 
+def studio(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The folder that the runs are below.")] = Path(),
+    host: Host = None,
+    port: Port = None,
+    allow_host: AllowHost = None,
+    no_open: NoOpen = False,
+) -> None:
+    """Start, steer and compare the runs below a folder, in the browser."""
+
+    def show_link(link: str) -> None:
+        typer.echo("Open this link. It is yours alone: each run's Team view has one for labelers.", err=True)
+        typer.echo(link)
+
+    with contextlib.suppress(KeyboardInterrupt):
+        from rlhp.api import serving
+        from rlhp.app.launch import PageOptions
+
+        serving.studio(folder, PageOptions(host, port, not no_open, tuple(allow_host or ())), show_link)
+    typer.echo("\nStopped, with the trainers that it started. Every label is saved.", err=True)
+    raise typer.Exit(INTERRUPTED)
+
+
 def train(
     run: RunPath,
     env: Env = None,

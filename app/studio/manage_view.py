@@ -1,0 +1,146 @@
+"""A run's Manage view: stop it, resume it, teach it more, branch it, compare it and download it."""
+
+import streamlit as st
+
+from rlhp.app.studio import commands, downloads
+from rlhp.app.studio.jobs import path_argument
+from rlhp.app.studio.new_run_view import MOST_LABELS
+from rlhp.app.studio.summaries import Summary, summarise
+from rlhp.app.studio.widgets import ask_name, begin, link, problem, show_command
+from rlhp.app.studio.workspace import RESUMABLE, Workspace, key_of
+from rlhp.app.viewer import Viewer, ago, literal
+from rlhp.config import env_name, is_python_object
+from rlhp.storage import settings
+
+MORE_LABELS = 20
+
+
+def show_manage(workspace: Workspace, viewer: Viewer) -> None:
+    name = workspace.name_of(viewer.folder)
+    _show_trainer(workspace, name, _controls(summary := summarise(workspace, name)))
+    if isinstance(summary, str):
+        return
+    sections = [("Teach it more" if viewer.kind == "preferences" else "Go on", _show_more)]
+    if viewer.kind != "comparison":
+        sections += [("Download", _show_download)]
+    if viewer.kind in ("preferences", "recordings"):
+        sections += [("Branch", _show_branch)]
+    if summary.has_agent:
+        sections += [("Compare", _show_compare)]
+    for first in range(0, len(sections), 2):
+        for column, (title, show) in zip(st.columns(2), sections[first:], strict=False):
+            with column.container(border=True, height="stretch"):
+                st.markdown(f"**{title}**")
+                show(workspace, viewer, name)
+
+
+def show_resume(workspace: Workspace, viewer: Viewer) -> None:
+    """For the other views, where there is more to do and nothing is doing it."""
+    summary = summarise(workspace, name := workspace.name_of(viewer.folder))
+    if isinstance(summary, Summary) and summary.resume and not summary.running:
+        title = "Resume" if viewer.kind == "comparison" else "Resume training"
+        st.button(title, type="primary", on_click=workspace.run, args=(name, [summary.resume]))
+
+
+def _controls(summary: Summary | str) -> object:
+    """The whole view is drawn again when this changes."""
+    return isinstance(summary, Summary) and (summary.running, summary.has_agent, summary.progress.label_budget)
+
+
+@st.fragment(run_every=1)
+def _show_trainer(workspace: Workspace, name: str, drawn: object) -> None:
+    if _controls(summary := summarise(workspace, name)) != drawn:
+        st.rerun()
+    if isinstance(summary, str):
+        problem(summary, key="run")
+        return
+    progress, job = summary.progress, workspace.job("run", name)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        with st.container(gap=None):
+            literal(f"{name}: {progress.state}", bold=True)
+            literal(f"{progress.message} {progress.advice.removesuffix(RESUMABLE)}", faint=True)
+        if summary.running:
+            st.button("Stop", on_click=workspace.stop, args=(name,), help="It saves first. No label is lost.")
+        elif summary.resume:
+            st.button("Resume", type="primary", on_click=workspace.run, args=(name, [summary.resume]))
+    if summary.resume and not summary.running:
+        show_command(workspace, [summary.resume])
+    if job and job.output:
+        with st.expander("What the last command printed", expanded=bool(job.failure) and progress.state != "failed"):
+            st.code(job.output, language=None, wrap_lines=True, height=220)
+
+
+def _show_more(workspace: Workspace, viewer: Viewer, name: str) -> None:
+    config, by_steps = viewer.folder.read_config(), viewer.kind == "no labels"
+    with viewer.folder.connect() as db:
+        resuming = commands.resume(name, db, config)
+        if resuming is None:
+            st.caption("Only Python can go on with this run: call rlhp.train on it again, with its environment.")
+            return
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            if by_steps:
+                more = st.number_input("More steps", 1, 10**11, 100_000, 10_000, width=180)
+            else:
+                more = st.number_input("More labels", 1, MOST_LABELS, MORE_LABELS, 10, width=180)
+            wanted = commands.go_on(resuming, db, config, more=more)
+            pressed = st.button("Go on")
+        if pressed:
+            settings.edit(viewer.folder, db, commands.raised(db, config, more=more))  # for a trainer that is running
+            workspace.run(name, wanted)
+            st.session_state["went-on"] = True
+            st.rerun()
+    if st.session_state.pop("went-on", False):
+        st.toast("The budget is raised." if by_steps else "The budget is raised. The pairs are in Label.")
+    show_command(workspace, wanted)
+
+
+def _show_branch(workspace: Workspace, viewer: Viewer, name: str) -> None:
+    config = viewer.folder.read_config()
+    if is_python_object(env_name(config)):
+        st.caption("This run's environment came from Python, so only Python can train a branch of it.")
+        return
+    st.caption("A new run that starts from this one's labels and marks. This one is left as it is.")
+    new, seed = ask_name(workspace, f"{name}-branch", key="branch"), config.seed
+    with st.container(horizontal=True):
+        more = st.number_input("Labels to add", 0, MOST_LABELS, 0, 10, width=180)
+        if viewer.kind == "preferences":
+            seed = st.number_input("Seed", 0, 2**32 - 1, (config.seed + 1) % 2**32, width=180)
+    with viewer.folder.connect() as db:
+        wanted = commands.branch(name, new or "-", db, config, seed=seed, more=more)
+    begin(workspace, "Branch", new, wanted, key="branch")
+
+
+def _show_compare(workspace: Workspace, viewer: Viewer, name: str) -> None:
+    st.caption("Put this agent and another before people, blind. The other may be an earlier round of this run.")
+    link("Compare with…", f"/compare?first={key_of(name)}", button=True)
+
+
+def _show_download(workspace: Workspace, viewer: Viewer, name: str) -> None:
+    held = "episodes' scores" if viewer.kind == "recordings" else "agent, the reward, a reel"
+    st.caption(f"The {held} and the labels, as they are now, in one zip.")
+    job = workspace.job("export", name)
+    if st.button("Prepare the export", disabled=bool(job and job.running)):
+        downloads.prepare(workspace, name)
+        st.rerun()
+    if job and job.running:
+        _await_export(workspace, name)
+    elif job and job.failure:
+        problem(job.failure, key="export")
+    elif job and (archive := downloads.archive_of(workspace, name)).exists():
+        link(
+            f"Download {viewer.folder.path.name}.zip",
+            f"{viewer.place.base}/studio/export.zip",
+            button=True,
+            download=True,
+        )
+        warnings = [line.removeprefix("Warning: ") for line in job.output.splitlines() if line.startswith("Warning: ")]
+        made = f"{archive.stat().st_size / 10**6:,.1f} MB, prepared {ago(archive.stat().st_mtime)}."
+        literal(" ".join([made, *warnings]), faint=True)
+    show_command(workspace, [["export", path_argument(name), path_argument(f"{name}-export")]])
+
+
+@st.fragment(run_every=0.5)
+def _await_export(workspace: Workspace, name: str) -> None:
+    if not ((job := workspace.job("export", name)) and job.running):
+        st.rerun()
+    literal("Exporting…", faint=True)
