@@ -185,7 +185,7 @@ def frames_of(video):
 
 
 def stored_clip(run, clip_id):
-    with RunFolder.open(run).connect() as db:
+    with RunFolder.open(run, or_comparison=True).connect() as db:
         return clips.load_clip(db, clip_id)
 
 

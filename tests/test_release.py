@@ -20,6 +20,7 @@ from test_notebooks import kernel_in
 
 import rlhp
 from rlhp.agents.evaluation import Evaluation
+from rlhp.api.comparing import Comparison
 from rlhp.api.fitting import Fit
 from rlhp.api.scoring import Scores
 from rlhp.config import keys
@@ -39,7 +40,13 @@ def surface():
         yield from (f"rlhp {name} {part.opts[0]}" for part in one.params if part.param_type_name == "option")
     yield from (f"config {key}" for key, _ in keys())
     yield from (f"sweep {key}" for key in SweepFile.model_fields)
-    for name, kind in (("status", Status), ("evaluate", Evaluation), ("fit", Fit), ("score", Scores)):
+    for name, kind in (
+        ("status", Status),
+        ("evaluate", Evaluation),
+        ("fit", Fit),
+        ("score", Scores),
+        ("compare", Comparison),
+    ):
         yield from (f"json {name} {key}" for key in typing.get_type_hints(kind))
     yield from (
         f"python {name}"
