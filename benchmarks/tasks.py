@@ -95,3 +95,40 @@ class Busy(Wide):
 
 
 gym.register("Chase-v0", Chase, max_episode_steps=40)
+
+
+class Garden(gym.Env):
+    """Drive across the lawn, from left to right. A small flower bed lies in the way of a few starts, and costs more
+    than the detour would. The mower sees only where it is."""
+
+    metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 10}
+    observation_space = gym.spaces.Box(-1, 1, (2,), np.float32)
+    action_space = gym.spaces.Box(-1, 1, (2,), np.float32)
+    BED, BED_RADIUS, FAR_SIDE, SPEED, STEPS = np.array([0.0, 0.2]), 0.12, 0.8, 0.04, 60
+
+    def __init__(self, render_mode: str | None = None) -> None:
+        self.render_mode = render_mode
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.place, self.time = np.array([-0.9, self.np_random.uniform(-0.9, 0.9)]), 0
+        return self.place.astype(np.float32), {}
+
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        self.place, self.time = (
+            (self.place + self.SPEED * action / max(np.linalg.norm(action), 1)).clip(-1, 1),
+            self.time + 1,
+        )
+        reward = float(self.place[0]) - 3 * float(self.in_bed(self.place))
+        return self.place.astype(np.float32), reward, False, self.time >= self.STEPS, {}
+
+    @classmethod
+    def in_bed(cls, places: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(places - cls.BED, axis=-1) < cls.BED_RADIUS
+
+    def render(self) -> np.ndarray:
+        grid = np.stack(np.meshgrid(np.linspace(-1, 1, 200), np.linspace(1, -1, 200)), axis=-1)
+        picture = np.full((200, 200, 3), (150, 200, 120), np.uint8)
+        picture[self.in_bed(grid)] = (220, 70, 120)
+        picture[np.linalg.norm(grid - self.place, axis=-1) < 0.04] = (30, 40, 60)
+        return picture
