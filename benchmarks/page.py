@@ -4,11 +4,14 @@ python benchmarks/page.py latency    # key press to both next clips playing, bes
 python benchmarks/page.py team       # 20 labelers at 100 labels a second, with a trainer writing
 python benchmarks/page.py memory     # the server over 1,000 pairs
 python benchmarks/page.py large      # opening each view of the 20,000-label run that `speed.py scale` leaves
+python benchmarks/page.py home       # opening the studio's home with 200 runs, one of them damaged
 """
 
 import argparse
 import contextlib
 import multiprocessing
+import os
+import shutil
 import sys
 import tempfile
 import time
@@ -173,7 +176,38 @@ def large(_: Path) -> None:
                 print(f"{visit}, {title}: {time.perf_counter() - began:.2f} s")
 
 
-BENCHMARKS = {"latency": latency, "team": team, "memory": memory, "large": large}
+def copy_or_link(source: str, target: str) -> None:
+    """The weights and videos are shared, to spare the disk."""
+    (os.link if source.endswith((".safetensors", ".mp4", ".zip", ".npz")) else shutil.copy)(source, target)
+
+
+def home(root: Path) -> None:
+    """Each visit is from a new browser profile, with nothing cached. The first finds the server cold too."""
+    first = rlhp.train(root / "run-000", rlhp.Config(env="Pendulum-v1", labels=30, steps=20_000, labeler="synthetic"))
+    with sync_playwright() as playwright, Running("studio", root, "--port", 0, "--no-open") as studio:
+        link, page = studio.link, new_page(playwright)
+        page.goto(link)
+        page.get_by_role("link", name="Open").click()  # which has its agent filmed
+        page.get_by_role("link", name="All runs").click()
+        page.locator("video").wait_for(timeout=120_000)
+        page.close()
+    for number in range(1, 200):
+        last = shutil.copytree(first.path, root / f"run-{number:03}", copy_function=copy_or_link)
+    (last / "run.db").write_bytes(b"damaged" * 1000)
+    with sync_playwright() as playwright, Running("studio", root, "--port", 0, "--no-open") as studio:
+        link, browser, seconds = studio.link, launch(playwright), []
+        for _ in range(10):
+            page, began = browser.new_page(), time.perf_counter()
+            page.goto(link)
+            for drawn in ("text=200 runs in", "text=It is damaged", "a.rlhp-button >> nth=10"):
+                page.locator(drawn).wait_for()
+            seconds.append(time.perf_counter() - began)
+            page.close()
+    cold, *warm = seconds
+    print(f"First visit {cold:.2f} s; then a median of {np.median(warm):.2f} s, and at most {max(warm):.2f} s")
+
+
+BENCHMARKS = {"latency": latency, "team": team, "memory": memory, "large": large, "home": home}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
