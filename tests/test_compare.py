@@ -12,7 +12,7 @@ from helpers import Running, dump, frames_of, inline, quick, refusal, reported, 
 
 import rlhp
 from rlhp import win_rate
-from rlhp.storage import labels, team
+from rlhp.storage import labels, rounds, team
 from rlhp.storage.folder import RunFolder
 from rlhp.training.checkpoints import MILESTONES, is_milestone
 
@@ -154,3 +154,5 @@ def test_people_judge_blind_and_ctrl_c_prints_the_result(agents, run, open_tab):
         command.process.send_signal(signal.SIGINT)
         assert command.wait() == 0
         assert json.loads(command.stdout)["labelers"] == {"Ada": {"wins": 8, "ties": 0, "losses": 0}}
+    with RunFolder.open(run, or_comparison=True).connect() as db:
+        assert rounds.last_beat(db)[0] == "stopped"

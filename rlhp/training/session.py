@@ -17,7 +17,7 @@ from rlhp.storage import labels, plan, rounds, settings
 from rlhp.storage.database import get_meta, set_meta
 from rlhp.storage.folder import RunFolder
 from rlhp.storage.snapshots import Snapshots
-from rlhp.types import EPISODES_READ, Progress, State, StepCounter, quit_if_set
+from rlhp.types import EPISODES_READ, Progress, Quit, State, StepCounter, quit_if_set
 
 POLL_SECONDS = 0.05
 BEAT_SECONDS = 0.5
@@ -152,7 +152,7 @@ def reporting(session: Session) -> Iterator[None]:
     """Leave the cause of a failure in the run, for `status` and the page."""
     try:
         yield
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, Quit):
         with contextlib.suppress(Exception):
             session.report_stop()
         raise
