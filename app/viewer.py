@@ -17,11 +17,11 @@ from rlhp.storage import plan
 from rlhp.storage.folder import RunFolder
 from rlhp.storage.kinds import Kind
 
-SHARED_STYLES = {"label": ("player",), "marker": ("player",)}
+SHARED_STYLES = {"label": ("player",), "marker": ("player",), "cards": ("gallery",)}
 UNSEEN = '<div class="unseen"></div>'
 # The modules come through a route, so that they can import each other without a build step.
 MOUNT = """
-export default function ({ parentElement, data }) {
+export default function ({ parentElement, data, setTriggerValue }) {
   const base = location.pathname.match(/^[/]runs[/][^/]+/) ?? "";
   const loading = import(new URL(`${base}/studio/web/MODULE.js`, location.origin));
   const shown = JSON.stringify(data);
@@ -30,10 +30,14 @@ export default function ({ parentElement, data }) {
     root.mounted?.then((unmount) => unmount());
     root.mounted = root.shown = undefined;
   };
+  root.send = (value) => setTriggerValue("sent", value);
   if (root.shown !== shown) {
-    stop();
     root.shown = shown;
-    root.mounted = loading.then(({ mount }) => mount(root, data));
+    root.mounted = Promise.all([loading, root.mounted?.catch(() => {})]).then(([{ mount, update }, unmount]) => {
+      if (unmount && update) return update(root, data), unmount;
+      unmount?.();
+      return mount(root, data);
+    });
   }
   return stop;
 }
@@ -74,9 +78,13 @@ def _component(module: str) -> Any:
     )
 
 
-def mount(module: str, data: dict[str, Any], *, key: str) -> None:
-    """Show the component in web/MODULE.js. It must put `data` on the page as text only."""
-    _component(module)(data=data, key=key)
+def mount(module: str, data: dict[str, Any], *, key: str, receive: Callable[[Any], None] | None = None) -> None:
+    """Show the component in web/MODULE.js. It must put `data` on the page as text only.
+
+    New data mounts it anew, unless it exports `update`. `receive` is given what it passes to `root.send`.
+    """
+    listening = {"on_sent_change": lambda: receive(st.session_state[key]["sent"])} if receive else {}
+    _component(module)(data=data, key=key, **listening)
 
 
 def literal(text: str, *, bold: bool = False, faint: bool = False) -> None:

@@ -54,6 +54,9 @@ WATCH = """() => {
     }, 4);
   });
 }"""
+# From the start of the navigation until the studio's cards are there.
+DRAWN = """() => [...document.querySelectorAll(".st-key-cards *")].some((one) => one.shadowRoot?.querySelector(".grid"))
+  && performance.now()"""
 
 
 def pendulum_run(run: Path, pairs: int) -> None:
@@ -194,17 +197,20 @@ def home(root: Path) -> None:
     for number in range(1, 200):
         last = shutil.copytree(first.path, root / f"run-{number:03}", copy_function=copy_or_link)
     (last / "run.db").write_bytes(b"damaged" * 1000)
-    with sync_playwright() as playwright, Running("studio", root, "--port", 0, "--no-open") as studio:
-        link, browser, seconds = studio.link, launch(playwright), []
-        for _ in range(10):
-            page, began = browser.new_page(), time.perf_counter()
-            page.goto(link)
-            for drawn in ("text=200 runs in", "text=It is damaged", "a.rlhp-button >> nth=10"):
-                page.locator(drawn).wait_for()
-            seconds.append(time.perf_counter() - began)
+    with sync_playwright() as playwright, contextlib.ExitStack() as stack:
+        folders = {"200 runs": root, "No runs": stack.enter_context(tempfile.TemporaryDirectory())}
+        studios = (stack.enter_context(Running("studio", one, "--port", 0, "--no-open")) for one in folders.values())
+        links, browser = [studio.link for studio in studios], launch(playwright)
+        seconds = np.zeros((10, len(links)))
+        for visit, index in np.ndindex(seconds.shape):
+            page = browser.new_page()
+            time.sleep(1)  # the last tab has closed, and this one has started
+            page.goto(links[index], wait_until="commit")
+            seconds[visit, index] = page.wait_for_function(DRAWN, polling=20).json_value() / 1000
+            assert index or (page.locator("article").count(), page.get_by_text("It is damaged").count()) == (12, 1)
             page.close()
-    cold, *warm = seconds
-    print(f"First visit {cold:.2f} s; then a median of {np.median(warm):.2f} s, and at most {max(warm):.2f} s")
+    for name, (cold, *warm) in zip(folders, seconds.T, strict=True):
+        print(f"{name}: first visit {cold:.2f} s; then a median of {np.median(warm):.2f} s, at most {max(warm):.2f} s")
 
 
 BENCHMARKS = {"latency": latency, "team": team, "memory": memory, "large": large, "home": home}

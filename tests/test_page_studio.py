@@ -59,7 +59,7 @@ def fill(tab, label, text, *, shows):
 
 
 def card(tab, name):
-    return tab.page.locator('[class*="st-key-card-"]').filter(has=tab.page.get_by_text(name, exact=True))
+    return tab.page.locator("article").filter(has=tab.page.get_by_text(name, exact=True))
 
 
 def drag(tab, start, stop):
@@ -162,7 +162,7 @@ def test_two_copies_in_two_tabs_never_mix_and_a_labeler_sees_one(tmp_path, open_
 
 
 def test_the_home_opens_quickly_with_200_runs_one_of_them_damaged(trained, tmp_path, open_tab):
-    for number in range(199):
+    for number in range(200):
         (folder := tmp_path / f"copy-{number:03}").mkdir()
         for name in ("run.db", "config.toml"):
             shutil.copy(trained / name, folder)
@@ -176,6 +176,10 @@ def test_the_home_opens_quickly_with_200_runs_one_of_them_damaged(trained, tmp_p
             expect(tab.page.get_by_role("link", name="Open")).to_have_count(11)
             seconds.append(time.monotonic() - began)
         assert min(seconds) < 5, "benchmarks/page.py holds the goal of 2 s, on an idle machine"
+        press(tab, "Older")
+        tab.sees("Page 2 of 17")
+        tab.page.get_by_role("searchbox").press_sequentially("COPY-07")
+        expect(tab.page.locator("article h2")).to_have_text([f"copy-07{number}" for number in range(9, -1, -1)])
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """The studio's home: a card for each run."""
 
+import math
 from typing import Any
 
 import streamlit as st
@@ -7,81 +8,77 @@ import streamlit as st
 from rlhp.app.labeling_api import clip_url
 from rlhp.app.studio.contents import MOST_FOLDERS
 from rlhp.app.studio.summaries import Summary, newest_first, summarise
-from rlhp.app.studio.widgets import link
-from rlhp.app.studio.workspace import RESUMABLE, Workspace, base_of, key_of
+from rlhp.app.studio.workspace import RESUMABLE, Workspace, base_of
 from rlhp.app.viewer import literal, mount
 
-RUNS_A_PAGE, CARD_WIDTH = 12, 296
+RUNS_A_PAGE = 12
 LONGEST_TEXT = 140
-COLOURS: dict[str, Any] = {"finished": "green", "failed": "red", "stopped": "gray", "paused": "orange"}
 
 
 def show_home(workspace: Workspace, new_run: Any) -> None:
     found = workspace.contents(fresh=True)
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with st.container(horizontal=True, vertical_alignment="center"):
         if st.button("Start a run", type="primary"):
             st.switch_page(new_run)
-        names, page = found.runs, 1
-        if len(names) > RUNS_A_PAGE:
-            wanted = st.text_input("Find by name", width=220).strip().casefold()
-            names = [name for name in names if wanted in name.casefold()]
-            pages = max(-(-len(names) // RUNS_A_PAGE), 1)
-            page = st.number_input(f"Page, of {pages:,}", 1, pages, width=150, key=f"page-{wanted}-{pages}")
-        literal(f"{len(names):,} run{'' if len(names) == 1 else 's'} in {workspace.root}", faint=True)
+        literal(f"{len(found.runs):,} run{'' if len(found.runs) == 1 else 's'} in {workspace.root}", faint=True)
     if not found.whole:
         st.warning(f"Only the nearest {MOST_FOLDERS:,} folders were looked into. Start the studio in a smaller one.")
     if not found.runs:
         st.info("No runs yet. Start one here, or from a terminal: it shows up either way.")
-    _show_cards(workspace, newest_first(workspace, names)[(page - 1) * RUNS_A_PAGE : page * RUNS_A_PAGE], found.runs)
+    st.session_state.setdefault("listed", ("", 0))
+    _show_cards(workspace, newest_first(workspace, found.runs))
 
 
 @st.fragment(run_every=2)
-def _show_cards(workspace: Workspace, names: list[str], known: list[str]) -> None:
-    """They keep their order until a run comes or goes."""
-    if workspace.contents().runs != known:
+def _show_cards(workspace: Workspace, names: list[str]) -> None:
+    """They keep their order until a run comes or goes.
+
+    As Streamlit's own elements, they would take a second to draw.
+    """
+    if set(workspace.contents().runs) != set(names):
         st.rerun()
-    with st.container(horizontal=True, key="cards"):
-        for name in names:
-            with st.container(
-                border=True, width=CARD_WIDTH, height="stretch", gap="xsmall", key=f"card-{key_of(name)}"
-            ):
-                if isinstance(summary := summarise(workspace, name), str):
-                    literal(name, bold=True)
-                    st.badge("Cannot be opened", color="red")
-                    literal(summary, faint=True)
-                else:
-                    _show_card(workspace, name, summary)
+    wanted, page = st.session_state["listed"] if (many := len(names) > RUNS_A_PAGE) else ("", 0)
+    matching = [name for name in names if wanted.strip().casefold() in name.casefold()]
+    pages = max(math.ceil(len(matching) / RUNS_A_PAGE), 1)
+    page = min(max(page, 0), pages - 1)
+    cards = [_card(name, summarise(workspace, name)) for name in matching[page * RUNS_A_PAGE :][:RUNS_A_PAGE]]
+    shown = {"cards": cards, "many": many, "wanted": wanted, "page": page, "pages": pages}
+    mount("cards", shown, key="cards", receive=lambda sent: _receive(workspace, **sent))
 
 
-def _show_card(workspace: Workspace, name: str, summary: Summary) -> None:
+def _receive(workspace: Workspace, action: str, name: str, page: int = 0) -> None:
+    if action == "List":
+        st.session_state["listed"] = name, page
+    elif name in workspace.contents().runs and isinstance(summary := summarise(workspace, name), Summary):
+        if action == "Stop":
+            workspace.stop(name)
+        elif summary.resume:
+            workspace.run(name, [summary.resume])
+
+
+def _card(name: str, summary: Summary | str) -> dict[str, Any]:
+    """For web/cards.js."""
+    if isinstance(summary, str):
+        return {"name": name, "state": "cannot be opened", "said": summary, "bars": []}
     progress, base = summary.progress, base_of(name)
-    with st.container(horizontal=True, vertical_alignment="center", horizontal_alignment="distribute"):
-        link(name, f"{base}/")
-        st.badge(progress.state.title(), color=COLOURS.get(progress.state, "blue"))
-    literal(summary.subject, faint=True)
-    if progress.task:
-        literal(_short(progress.task))
-    if summary.video:
-        clip = {"url": f"{base}{clip_url(summary.video)}", "title": "", "markable": summary.kind == "preferences"}
-        clip["steer"] = f"{base}/steer?clip={summary.video}"
-        mount("gallery", {"clips": [clip], "single": True}, key=f"video-{key_of(name)}")
-    elif summary.has_agent:
-        literal("Its agent is filmed when you open it.", faint=True)
-    for done, total, unit in (
+    said = "" if progress.state == "finished" else f"{progress.message} {progress.advice.removesuffix(RESUMABLE)}"
+    bars = (
         (progress.labels, progress.label_budget, "labels"),
         (progress.steps, progress.step_budget, progress.unit),
-    ):
-        if total:
-            st.progress(min(done / total, 1.0), f"{done:,} of {total:,} {unit}")
-    if summary.verdict or progress.state != "finished":
-        said = f"{progress.message} {progress.advice.removesuffix(RESUMABLE)}"
-        literal(said if progress.state == "failed" else summary.verdict or said, faint=True)
-    with st.container(horizontal=True, vertical_alignment="center"):
-        link("Open", f"{base}/", button=True)
-        if summary.running:
-            st.button("Stop", f"stop-{key_of(name)}", on_click=workspace.stop, args=(name,))
-        elif summary.resume:
-            st.button("Resume", f"resume-{key_of(name)}", on_click=workspace.run, args=(name, [summary.resume]))
+    )
+    return {
+        "name": name,
+        "href": f"{base}/",
+        "state": progress.state,
+        "subject": summary.subject,
+        "task": _short(progress.task),
+        "video": summary.video and f"{base}{clip_url(summary.video)}",
+        "unfilmed": summary.has_agent and not summary.video,
+        "steer": summary.video and summary.kind == "preferences" and f"{base}/steer?clip={summary.video}",
+        "bars": [(done / total, f"{done:,} of {total:,} {unit}") for done, total, unit in bars if total],
+        "said": said if progress.state == "failed" else summary.verdict or said,
+        "action": "Stop" if summary.running else "Resume" if summary.resume else "",
+    }
 
 
 def _short(text: str) -> str:

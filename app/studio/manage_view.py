@@ -112,7 +112,7 @@ def _show_branch(workspace: Workspace, viewer: Viewer, name: str) -> None:
 
 def _show_compare(workspace: Workspace, viewer: Viewer, name: str) -> None:
     st.caption("Put this agent and another before people, blind. The other may be an earlier round of this run.")
-    link("Compare with…", f"/compare?first={key_of(name)}", button=True)
+    link("Compare with…", f"/compare?first={key_of(name)}")
 
 
 def _show_download(workspace: Workspace, viewer: Viewer, name: str) -> None:
@@ -127,12 +127,7 @@ def _show_download(workspace: Workspace, viewer: Viewer, name: str) -> None:
     elif job and job.failure:
         problem(job.failure, key="export")
     elif job and (archive := downloads.archive_of(workspace, name)).exists():
-        link(
-            f"Download {viewer.folder.path.name}.zip",
-            f"{viewer.place.base}/studio/export.zip",
-            button=True,
-            download=True,
-        )
+        link(f"Download {viewer.folder.path.name}.zip", f"{viewer.place.base}/studio/export.zip", download=True)
         warnings = [line.removeprefix("Warning: ") for line in job.output.splitlines() if line.startswith("Warning: ")]
         made = f"{archive.stat().st_size / 10**6:,.1f} MB, prepared {ago(archive.stat().st_mtime)}."
         literal(" ".join([made, *warnings]), faint=True)

@@ -14,9 +14,9 @@ from rlhp.errors import InputError
 LONGEST_TASK = 2000
 
 
-def link(text: str, href: str, *, button: bool = False, download: bool = False) -> None:
-    kind, saved = "rlhp-button" if button else "rlhp-link", " download" if download else ""
-    st.html(f'<a class="{kind}" href="{html.escape(href)}"{saved}>{html.escape(text)}</a>', width="content")
+def link(text: str, href: str, *, download: bool = False) -> None:
+    saved = " download" if download else ""
+    st.html(f'<a class="rlhp-button" href="{html.escape(href)}"{saved}>{html.escape(text)}</a>', width="content")
 
 
 def go(href: str, *, replace: bool = False) -> None:
