@@ -135,7 +135,7 @@ def _show_charts(viewer: Viewer) -> None:
         ),
         (
             "Every stage, by the latest reward",
-            "The return of each stage's episode. All are scored by one reward model, so they can be compared.",
+            "What each stage earns in its video, above, from the same start. One reward model scores them all.",
             return_chart(history, "showcase_return"),
         ),
         ("Labels over time", "Skips are not counted.", labels_chart(times) if times else None),

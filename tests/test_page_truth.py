@@ -178,9 +178,7 @@ def test_progress_saves_twice_follows_the_run_and_its_edits_outlive_the_command(
 
 
 def test_each_stages_learned_return_is_by_the_latest_reward(run):
-    teacher = rlhp.SyntheticGatherer()
-    teacher.needs_video = True
-    reward = rlhp.load_reward(rlhp.train(run, quick(), gatherer=teacher))
+    reward = rlhp.load_reward(rlhp.train(run, quick(), gatherer=rlhp.SyntheticGatherer()))
     stages = sql(run, "SELECT showcase, showcase_return FROM rounds WHERE showcase")
     with RunFolder.open(run).connect() as db:
         played = [clips.load_clip(db, clip) for clip, _ in stages]

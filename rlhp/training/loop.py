@@ -102,9 +102,9 @@ def _save_round(session: Session, algorithm: Algorithm, planned: Config) -> None
     about = learner.about | {"steps": session.steps, "phase": algorithm.phase}
     saved = Checkpoint.of(learner.collector.env_info.spaces, config, state, **about)
     saved.write(session.folder.checkpoint(number))
-    # With nobody watching, only the first and the last agent are played, for an export to film.
-    shown = session.renderer is not None or number == 1 or session.steps >= config.steps
-    if shown or checkpoints.is_milestone(number, last_round=number):
+    # With nobody watching, only a spread of the agents is played, for Progress and for an export to film.
+    milestone = checkpoints.is_milestone(number, last_round=number) or session.steps >= config.steps
+    if shown := session.renderer is not None or milestone:
         saved.only("policy").write(session.folder.agent(number))
     episode, fitted_on = None, algorithm.fitted_on()
     with contextlib.suppress(Quit):  # a stop does not wait for it
