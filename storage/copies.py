@@ -33,8 +33,10 @@ MANIFEST = "rlhp-copy.json"
 PIECE_BYTES = 2**20
 MANIFEST_BYTES = 10**8
 AT_ONCE = 8
-COPIED = re.compile(r"run\.db|config\.toml|checkpoints/\w+\.safetensors|videos/\d+\.mp4|logs/tensorboard/\w[\w.-]*")
-NUMBERED = re.compile(r"checkpoints/((agent_)?\d+|fit)\.safetensors|videos/\d+\.(mp4|failed|tries)")
+COPIED = re.compile(
+    r"run\.db|config\.toml|checkpoints/\w[\w-]*\.safetensors|videos/\d+\.mp4|logs/tensorboard/\w[\w.-]*"
+)
+NUMBERED = re.compile(r"checkpoints/(\d+(-agent)?|fit)\.safetensors|videos/\d+\.(mp4|failed|tries)")
 Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 
 

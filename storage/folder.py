@@ -165,8 +165,8 @@ class RunFolder:
         return self.checkpoints / f"{round_number:05}.safetensors"
 
     def agent(self, round_number: int) -> Path:
-        """A round's policy alone, which may outlast its checkpoint."""
-        return self.checkpoints / f"agent_{round_number:05}.safetensors"
+        """A round's policy alone, which may outlast its checkpoint. By name, it sorts just before that."""
+        return self.checkpoints / f"{round_number:05}-agent.safetensors"
 
     def agent_of(self, round_number: int) -> Path:
         """Whichever of the two there is."""
@@ -174,7 +174,7 @@ class RunFolder:
 
     def kept_rounds(self) -> list[int]:
         """Those whose agent there still is, oldest first."""
-        stems = (path.stem.removeprefix("agent_") for path in self.checkpoints.glob("*.safetensors"))
+        stems = (path.stem.removesuffix("-agent") for path in self.checkpoints.glob("*.safetensors"))
         return sorted({int(stem) for stem in stems if stem.isdigit()})
 
     def connect(self, *, patience: float = BUSY_SECONDS) -> AbstractContextManager[Database]:

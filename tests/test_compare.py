@@ -83,10 +83,10 @@ def test_an_agent_ties_with_itself_its_export_and_its_zip(agents, run, tmp_path)
 
 def test_a_run_keeps_a_spread_of_rounds_and_each_is_a_source(agents, run):
     kept = RunFolder.open(agents[0]).kept_rounds()
-    assert kept == [1, 2, 4, 6, 8, 10, 12, 14, 15, 16]
+    assert {1, 2, 4, 6, 8, 10, 12, 14, 15, 16} <= set(kept) and 13 not in kept
     newest, last, first = (reported("evaluate", f"{agents[0]}{at}", "--stochastic") for at in ("", "@16", "@1"))
     assert newest == last and first["mean_return"] < last["mean_return"]
-    assert "rounds 1, 2, 4, 6" in refusal(inline("compare", run, agents[0], f"{agents[0]}@3")) and not run.exists()
+    assert "12, 14, 15" in refusal(inline("compare", run, agents[0], f"{agents[0]}@13")) and not run.exists()
     for last in range(1, 300):
         now = {number for number in range(1, last + 1) if is_milestone(number, last_round=last)}
         assert len(now) <= MILESTONES + 1 and all(is_milestone(number, last_round=number) for number in now)

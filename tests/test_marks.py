@@ -197,6 +197,7 @@ def test_a_spoilt_table_of_marks_is_refused_with_its_line(run, tmp_path, cells, 
 def test_a_push_a_pull_and_a_restore_lose_no_mark(trained, tmp_path):
     first, remote, copy = mark(trained), tmp_path / "remote", tmp_path / "copy"
     succeeds("push", trained, remote), succeeds("pull", remote, copy)
+    assert RunFolder(copy).kept_rounds() == RunFolder(trained).kept_rounds() and RunFolder(copy).agent(1).exists()
     decide(copy, first, keeps=False)
     succeeds("pull", remote, copy)
     assert [one[-1] for one in standing(copy)] == [True]

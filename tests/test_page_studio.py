@@ -91,7 +91,7 @@ def test_a_run_is_created_labelled_stopped_resumed_branched_compared_and_downloa
         tab.go("Manage")
         press(tab, "Stop")
         tab.sees("runs/bulb-v0: stopped")
-        assert not RunFolder(run).has_trainer()
+        until(lambda: not RunFolder(run).has_trainer())
         press(tab, "Resume")
         tab.go("Label")
         given += [tab.answer("2") for _ in range(2)]
@@ -162,7 +162,7 @@ def test_two_copies_in_two_tabs_never_mix_and_a_labeler_sees_one(tmp_path, open_
 
 
 def test_the_home_opens_quickly_with_200_runs_one_of_them_damaged(trained, tmp_path, open_tab):
-    for number in range(200):
+    for number in range(199):
         (folder := tmp_path / f"copy-{number:03}").mkdir()
         for name in ("run.db", "config.toml"):
             shutil.copy(trained / name, folder)

@@ -206,5 +206,6 @@ def test_a_long_run_piles_nothing_up(run):
     teacher = rlhp.SyntheticGatherer()
     teacher.needs_video = True
     rlhp.train(run, quick(labels=4, steps=256 * 30, queries={"rounds": 30}), gatherer=teacher)
-    assert len(list(run.glob("checkpoints/*"))) == 3 and len(list(run.glob("snapshots/*"))) <= 2
+    whole, policies = (len(list(run.glob(f"checkpoints/*{end}.safetensors"))) for end in ("[0-9]", "-agent"))
+    assert whole == 3 and policies <= 18 and len(list(run.glob("snapshots/*"))) <= 2
     assert len(list(run.glob("videos/*.mp4"))) <= sql(run, "SELECT count(*) FROM clips")[0][0] <= 2 * 4 + 9

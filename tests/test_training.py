@@ -84,7 +84,7 @@ def test_a_run_resumes_with_larger_budgets_and_keeps_its_other_settings(run):
     assert after.preferences()[:10] == before and after.config.seed == 5
     assert (after.status()["labels"], after.status()["steps"]) == (16, 4096)
     assert rlhp.train(run, gatherer=brighter).rounds() == after.rounds()
-    assert len(list((run / "checkpoints").iterdir())) == 3
+    assert len(list(run.glob("checkpoints/*[0-9].safetensors"))) == 3
 
 
 def test_labeler_none_trains_from_the_stored_labels_alone(run):
