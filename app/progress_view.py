@@ -106,9 +106,11 @@ def _save(viewer: Viewer) -> None:
 def _show_stages(viewer: Viewer) -> None:
     st.subheader("The agent, then and now", anchor=False)
     with viewer.folder.connect() as db:
-        stages = {
+        newest = max((stage.number for stage in Videos(viewer.folder).stages(db)), default=0)
+        stages = {  # an earlier one is filmed when it is chosen
             f"{stage.steps:,} steps, {stage.labels:,} labels": viewer.clip(db, stage.showcase)
-            for stage in Videos(viewer.folder).stages(db)
+            for stage in rounds.showcases(db)
+            if stage.number <= newest
         }
     if not stages:
         st.info("No video yet. The agent is filmed once it has trained for a round.")

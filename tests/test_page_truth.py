@@ -190,6 +190,10 @@ def test_a_synthetic_runs_page_gets_its_clips_filmed_and_says_when_a_change_outd
     with serving(trained) as server:
         page = (tab := open_tab(server.link)).page
         expect(page.locator(".end video")).to_have_count(2)
+        tab.go("Progress")
+        page.get_by_role("slider", name="Earlier stage").press("ArrowRight")
+        [(second,)] = sql(trained, "SELECT showcase FROM rounds WHERE showcase ORDER BY number LIMIT 1 OFFSET 1")
+        until(RunFolder(trained).video(second).exists)
         tab.go("Review")
         expect(page.locator("video")).to_have_count(12)
         page.get_by_label("Page", exact=True).fill("999")
