@@ -56,17 +56,14 @@ def stretch_view(db: Database, mark: Mark) -> dict[str, Any]:
 
 def _apply(db: Database, name: str, action: MarkAction | UndoAction) -> dict[str, Any]:
     if isinstance(action, UndoAction):
-        if (mark_id := marks.with_receipt(db, action.undo)) is None:
-            return {"refused": "There was nothing to undo."}
-        marks.decide(db, mark_id, keeps=False, by=name)
-        return {}
+        return {} if marks.undo(db, action.undo, by=name) else {"refused": "There was nothing to undo."}
     if clips.digest_of(db, action.clip) != action.digest:
         return {"refused": "That video is not in this copy of the run. The mark waits for its own.", "waits": True}
     steps = clips.outline(db, action.clip)[0]
     start = min(math.floor(min(action.span) * steps), steps - 1)
     mark = Mark(action.clip, start, max(math.ceil(max(action.span) * steps), start + 1), action.good, name)
     try:
-        marks.add_mark(db, mark, receipt=action.receipt)
+        marks.mark_over(db, mark, action.receipt)
     except InputError as error:
         return {"refused": str(error)}
     return {}

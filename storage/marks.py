@@ -9,7 +9,7 @@ from sqlite_utils import Database
 
 from rlhp.errors import InputError
 from rlhp.storage import clips, team
-from rlhp.storage.database import insert, scalar, transaction
+from rlhp.storage.database import insert, transaction
 from rlhp.storage.history import SAME_MOMENT, Decision
 
 
@@ -29,6 +29,11 @@ class Mark:
         return bool(self.decisions) and not self.decisions[-1].keeps
 
     @property
+    def next_moment(self) -> float:
+        """The time for a decision made now. It follows the last one, whatever the clock says."""
+        return max(time.time(), max([self.created_at, *(one.at for one in self.decisions)]) + 2 * SAME_MOMENT)
+
+    @property
     def verdict(self) -> str:
         return "good" if self.good else "bad"
 
@@ -42,10 +47,7 @@ def stretch_problem(start: int, stop: int, steps: int) -> str | None:
 
 
 def add_mark(db: Database, mark: Mark, *, receipt: str | None = None) -> int:
-    """One that is sent again with the same `receipt` is stored once."""
     with transaction(db):
-        if (known := with_receipt(db, receipt)) is not None:
-            return known
         if problem := stretch_problem(mark.start, mark.stop, clips.outline(db, mark.clip)[0]):
             raise InputError(f"Not marked: {problem}.")
         team.note_name(db, mark.labeler, owner=False)
@@ -53,8 +55,31 @@ def add_mark(db: Database, mark: Mark, *, receipt: str | None = None) -> int:
         return insert(db, "marks", receipt=receipt, **given)
 
 
-def with_receipt(db: Database, receipt: str | None) -> int | None:
-    return scalar(db, "SELECT id FROM marks WHERE receipt = ?", [receipt])
+def mark_over(db: Database, mark: Mark, receipt: str) -> None:
+    """Add it, and at the same moment retract those that it mostly covers. Sent again, it is stored once."""
+    with transaction(db):
+        if _read(db, "receipt = ?", [receipt]):
+            return
+        covered = [
+            one
+            for one in on_clip(db, mark.clip)
+            if not one.retracted and 2 * (min(one.stop, mark.stop) - max(one.start, mark.start)) > one.stop - one.start
+        ]
+        now = max(one.next_moment for one in (mark, *covered))
+        add_mark(db, replace(mark, created_at=now), receipt=receipt)
+        for one in covered:
+            _add_decision(db, one.id, Decision(False, mark.labeler, now))
+
+
+def undo(db: Database, receipt: str, *, by: str) -> bool:
+    """Retract a mark, and restore those that it replaced. False if there is no such mark."""
+    with transaction(db):
+        for mark in (found := _read(db, "receipt = ?", [receipt])):
+            decide(db, mark.id, keeps=False, by=by)
+            for one in on_clip(db, mark.clip):
+                if one.retracted and one.decisions[-1].at == mark.created_at:
+                    decide(db, one.id, keeps=True, by=by)
+        return bool(found)
 
 
 def undoable(db: Database, clip_id: int) -> list[str]:
@@ -68,8 +93,7 @@ def decide(db: Database, mark_id: int, *, keeps: bool, by: str) -> None:
     with transaction(db):
         for mark in _read(db, "id = ?", [mark_id]):
             if mark.retracted == keeps:
-                latest = max([mark.created_at, *(one.at for one in mark.decisions)])
-                _add_decision(db, mark.id, Decision(keeps, by, max(time.time(), latest + 2 * SAME_MOMENT)))
+                _add_decision(db, mark.id, Decision(keeps, by, mark.next_moment))
 
 
 def _add_decision(db: Database, mark_id: int, decision: Decision) -> None:

@@ -237,6 +237,17 @@ def test_the_page_stores_a_mark_once_and_only_on_its_own_clip(trained):
     assert sql(trained, "SELECT start, stop, good, labeler FROM marks") == [(10, 20, 1, "Ada")]
 
 
+def test_a_mark_replaces_those_that_it_mostly_covers_and_undoing_it_brings_them_back(run):
+    with new_run(run).connect() as db:
+        clip = clips.add_clip(db, lamp_clip(1), round_number=1)
+        for receipt, span, good in (("a", (0, 2), False), ("b", (2, 4), False), ("c", (0, 3), True)):
+            marks.mark_over(db, Mark(clip, *span, good, "Ada"), receipt)
+        assert marks.undoable(db, clip) == ["b", "c"]
+        assert marks.undo(db, "c", by="Ada") and marks.undoable(db, clip) == ["a", "b"]
+        marks.undo(db, "b", by="Ada"), marks.mark_over(db, Mark(clip, 2, 4, True, "Ada"), "d")
+        assert marks.undo(db, "d", by="Ada") and marks.undoable(db, clip) == ["a"]
+
+
 def test_a_video_that_is_open_or_marked_outlasts_thinning_and_the_others_go(run):
     videos = Videos(folder := new_run(run))
     with folder.connect() as db:
