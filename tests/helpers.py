@@ -18,6 +18,7 @@ from unittest import mock
 import imageio.v2 as imageio
 import numpy as np
 import psutil
+import pytest
 import toys
 
 import rlhp
@@ -35,6 +36,11 @@ QUICK_FLAGS = [f"--set={table}.{key}={value}" for table, keys in QUICK.items() f
 def quick(**settings):
     """A config that trains in about a second."""
     return rlhp.Config(**merge({"env": "toys:Lamp-v0", "labels": 10, "steps": 2048, **QUICK}, settings))
+
+
+def slow(*values):
+    """A case that is left to `make test-all`, while another case of its test is not."""
+    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 def brighter(left, right):

@@ -15,6 +15,7 @@ from helpers import (
     levels_of_clip,
     quick,
     refusal,
+    slow,
     sql,
     succeeds,
     until,
@@ -46,7 +47,7 @@ def header(video):
     return found
 
 
-@pytest.mark.parametrize("toy", ["Fuse", "Wild", "WindowedThroughout"])
+@pytest.mark.parametrize("toy", ["Fuse", slow("Wild"), "WindowedThroughout"])
 def test_a_video_shows_exactly_its_clips_steps_at_real_speed(run, toy, monkeypatch, request):
     """Fuse ends early, Wild does not replay, and WindowedThroughout needs an X server."""
     if toy == "WindowedThroughout":
@@ -130,12 +131,14 @@ def test_pairs_that_are_filmed_live_are_chosen_too(run):
     assert 6 <= max(map(len, offered)) <= STOCK + 1 and {min(offered[0]), max(offered[0])} <= shown
 
 
+@pytest.mark.slow
 def test_an_environment_that_does_not_replay_gets_a_reel_of_both_agents(run, tmp_path):
     rlhp.train(run, quick(env="toys:Wild-v0", labeler="synthetic", steps=1280, queries={"rounds": 5}))
     succeeds("export", run, tmp_path / "export")
     assert frames_of(tmp_path / "export" / "reel.mp4")[0].shape[1] > 800  # one alone is 426 wide
 
 
+@pytest.mark.slow
 def test_clips_far_into_an_episode_are_filmed_live_and_go_on_from_each_other(run, monkeypatch, caplog):
     monkeypatch.setattr(training, "LEAD_SECONDS", 0.05)
     config = quick(env="odd_toys:Marathon", episode_steps=10**5, labels=10, steps=1500, ppo={"n_envs": 1})

@@ -35,6 +35,7 @@ def test_imitation_learns_and_resumes_without_its_file(run, tmp_path, lamp_demos
 
 
 @pytest.mark.parametrize("pay", [1, -1], ids=["stays alive", "ends early"])
+@pytest.mark.slow
 def test_gail_follows_the_demonstrator_on_whether_to_end_an_episode(tmp_path, pay):
     """Fuse pays `pay` a step, which the expert sees and GAIL does not."""
     settings = {"env": "toys:Fuse-v0", "env_kwargs": {"pay": pay}, "steps": 8192, "ppo": {"n_epochs": 6}}

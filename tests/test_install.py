@@ -9,7 +9,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from helpers import QUICK_FLAGS, ROOT, Running, environ, live_labels
+from helpers import QUICK_FLAGS, ROOT, Running, environ, live_labels, slow
 
 import rlhp
 
@@ -60,7 +60,7 @@ def git_url_of(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [wheel_of, git_url_of])
+@pytest.mark.parametrize("package", [wheel_of, slow(git_url_of)])
 def test_the_page_serves_and_training_runs(tmp_path, source, package, open_tab):
     home, project = tmp_path / "venv", tmp_path / "project"
     venv.create(home, symlinks=True)

@@ -332,6 +332,7 @@ def test_recorded_episodes_are_labelled_in_a_cell_and_then_ranked(server, open_n
     assert len(reported("score", tab.run)["episodes"]) == 6
 
 
+@pytest.mark.slow
 def test_typed_answers_keep_their_box_in_place_and_a_reload_is_no_dead_end(open_notebook):
     warns = "import logging\nlogging.getLogger('rlhp').warning('Mind the gap.')\n"
     tab = open_notebook("typed", warns + training("typed", typed=True, labels=8, task=TASK))

@@ -233,6 +233,7 @@ def test_the_commands_take_it_as_any_other_source(taught, tmp_path):
     assert f"{rlhp.evaluate(taught)['mean_return']:.1f}" in succeeds("evaluate", taught)
 
 
+@pytest.mark.slow
 def test_a_policy_with_a_class_of_ones_own_is_given_again_and_is_filmed_live(run, tmp_path):
     def gatherer(left, right):
         return brighter(left, right)

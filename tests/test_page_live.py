@@ -1,6 +1,7 @@
 """Chromium against a live trainer."""
 
 import numpy as np
+import pytest
 import toys
 from helpers import QUICK_FLAGS, Running, frames_of, levels_of_clip, live_labels, sql, stored_clip, until
 from playwright.sync_api import expect
@@ -39,6 +40,7 @@ def test_left_means_left_from_the_screen_to_the_reward(run, open_tab):
     assert np.all(np.diff(rlhp.load_reward(run).predict(levels, np.ones(7, int), levels)) > 0)
 
 
+@pytest.mark.slow
 def test_the_owner_steers_the_trainer_from_the_page(run, open_tab):
     def status():
         return rlhp.open_run(run).status()

@@ -1,7 +1,7 @@
 """The pair player's speed menu, and its layout on a phone."""
 
 import pytest
-from helpers import live_labels, queued_run, serving, until
+from helpers import live_labels, queued_run, serving, slow, until
 from playwright.sync_api import expect
 
 PHONE = {"has_touch": True, "is_mobile": True}
@@ -29,6 +29,7 @@ def test_answer_keys_answer_after_the_speed_menu_was_opened_and_closed(run, link
     assert [choice for _, _, choice in live_labels(run)] == ["right", "tie"]
 
 
+@pytest.mark.slow
 def test_the_speed_can_be_set_by_keyboard_and_outlasts_a_reload(run, link, open_tab):
     tab = open_tab(link)
     tab.pair()
@@ -45,7 +46,7 @@ def test_the_speed_can_be_set_by_keyboard_and_outlasts_a_reload(run, link, open_
     assert live_labels(run) == []
 
 
-@pytest.mark.parametrize(("width", "height"), [(844, 390), (667, 375), (360, 640)])
+@pytest.mark.parametrize(("width", "height"), [slow(844, 390), (667, 375), slow(360, 640)])
 def test_on_a_phone_all_is_on_screen_and_no_badge_covers_a_clip(link, open_tab, width, height):
     tab = open_tab(link, viewport={"width": width, "height": height}, **PHONE)
     tab.pair()

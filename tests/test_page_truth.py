@@ -96,6 +96,7 @@ def test_an_answer_is_not_stored_in_a_copy_whose_pair_of_that_number_is_another(
     assert live_labels(copy) == []
 
 
+@pytest.mark.slow
 def test_a_button_in_a_view_that_outlived_its_server_works_at_the_first_press(run, open_tab):
     with queued_run(run, 1).connect() as db:
         labels.add_label(db, 1, "Bo", "left")
@@ -125,6 +126,7 @@ def test_after_ctrl_c_the_page_says_what_to_do_and_counts_what_it_keeps(run, ope
     tab.sees("1 of 100 labels")
 
 
+@pytest.mark.slow
 def test_the_end_of_a_run_shows_the_agent_large_and_what_to_do_next(run, open_tab):
     with Running("train", run, *TRAIN, "--port", 0, "--labels", 4, "--steps", 1024) as trainer:
         tab = open_tab(trainer.link)
@@ -221,6 +223,7 @@ def test_a_clip_that_cannot_be_filmed_says_why(run, open_tab):
         tab.sees("No video: This run's environment came from the Python factory")
 
 
+@pytest.mark.slow
 def test_with_no_pair_the_page_gives_the_real_reason_and_no_spinner(run, open_tab):
     with queued_run(run, 3, labels=2).connect() as db:
         set_meta(db, "paused", True)

@@ -21,6 +21,7 @@ from helpers import (
     reported,
     save_episodes,
     serving,
+    slow,
     sql,
     succeeds,
     until,
@@ -257,7 +258,7 @@ def test_label_asks_in_the_page_and_ranks_as_people_answer(run, robot, open_tab)
 @pytest.mark.parametrize(
     ("name", "counts", "said"),
     [
-        ("g1_bottle", "100 episodes of 35,965 frames in all, 6 with video", "Task: Pick up the yellow bottle"),
+        slow("g1_bottle", "100 episodes of 35,965 frames in all, 6 with video", "Task: Pick up the yellow bottle"),
         ("gr00t_pick", "5 episodes of 2,096 frames in all, 5 with video", "Right: pick the"),
     ],
 )

@@ -84,6 +84,7 @@ def test_commands_for_an_agent_point_to_score_and_change_nothing(labelled):
     assert rlhp.open_run(labelled).config == before
 
 
+@pytest.mark.slow
 def test_the_page_says_that_the_folder_has_moved_and_goes_on_once_it_is_found(run, videos, tmp_path, open_tab):
     succeeds("import", run, videos)
     moved = videos.rename(tmp_path / "moved")

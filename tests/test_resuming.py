@@ -17,6 +17,7 @@ from helpers import (
     quick,
     refusal,
     reported,
+    slow,
     sql,
     succeeds,
     until,
@@ -176,7 +177,7 @@ def test_more_labels_alone_lead_to_an_agent_that_has_learned_from_them(run):
     assert rlhp.train(run, rlhp.Config(labels=25)).status()["steps"] == 45_056 + 24_576 / 4
 
 
-@pytest.mark.parametrize("change", ["correct", "leave out"])
+@pytest.mark.parametrize("change", ["correct", slow("leave out")])
 def test_changed_labels_on_a_finished_run_lead_to_an_agent_that_has_learned_from_them(fallen, run, change):
     with RunFolder.open(shutil.copytree(fallen, run)).connect() as db:
         for label, choice in sql(run, "SELECT id, choice FROM labels") if change == "correct" else ():
@@ -333,7 +334,7 @@ def test_exploring_takes_the_share_that_it_is_given_and_by_default_never_long(ru
     assert gatherer.steps == explored
 
 
-@pytest.mark.parametrize(("explore", "doing"), [(0.5, "starting"), (0, "training")])
+@pytest.mark.parametrize(("explore", "doing"), [(0.5, "starting"), slow(0, "training")])
 def test_sigterm_is_prompt_in_a_slow_environment(run, explore, doing):
     flags = "--env", "toys:Slow-v0", "--labeler", "synthetic", "--labels", 4, "--set", f"queries.explore={explore}"
     with Running(

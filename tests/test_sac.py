@@ -139,6 +139,7 @@ def test_new_input_statistics_change_neither_actions_nor_values():
     torch.testing.assert_close(*outputs)
 
 
+@pytest.mark.slow
 def test_it_swings_the_pendulum_up_from_forty_labels(run):
     succeeds("train", run, "--env=Pendulum-v1", "--agent=sac", "--labeler=synthetic", "--labels=40", "--steps=16000")
     assert rlhp.evaluate(run, episodes=10)["mean_return"] > -300

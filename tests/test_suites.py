@@ -42,6 +42,7 @@ def test_highway_is_checked_and_filmed_in_real_time_with_the_frames_between_its_
     assert header(tmp_path / "rlhp-sample.mp4")["fps"] == 5 and len(frames) % 5 == 1
 
 
+@pytest.mark.slow
 def test_dm_control_clips_last_as_long_as_the_simulator_says(run):
     rlhp.train(
         run,

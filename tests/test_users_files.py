@@ -17,6 +17,7 @@ from helpers import (
     refusal,
     reported,
     save_episodes,
+    slow,
     sql,
     succeeds,
 )
@@ -68,7 +69,7 @@ def test_a_pull_leaves_the_users_files_in_a_run(trained, tmp_path):
     assert all(path.exists() for path in mine)
 
 
-@pytest.mark.parametrize("name", ["export", "push", "pull", "import"])
+@pytest.mark.parametrize("name", [slow("export"), "push", "pull", "import"])
 def test_a_command_that_was_killed_finishes_when_run_again_and_cleans_up(trained, tmp_path, name):
     (trained / "videos").mkdir()
     for number in range(300):
@@ -97,6 +98,7 @@ def test_a_command_that_was_killed_finishes_when_run_again_and_cleans_up(trained
         assert rlhp.evaluate(tmp_path / "new") == rlhp.evaluate(trained)
 
 
+@pytest.mark.slow
 def test_record_points_to_watch_for_a_video_and_that_films_the_agent(trained, tmp_path):
     advice = refusal(inline("record", trained, tmp_path / "agent.mp4")).partition("run: rlhp ")[2].split()
     assert advice[:2] == ["watch", str(trained)] and not (tmp_path / "agent.mp4").exists()
