@@ -45,6 +45,8 @@ def show_run(
         st.toast("That is the labelers' link. This browser has your own too, so you see all of your views.")
     with place.folder.connect() as db:
         kind = kind_of(db, place.folder.read_config())
+    blind = kind == "comparison" and not owner  # its folder may be named for the agents
+    st.set_page_config(page_title=f"{'Comparison' if blind else place.folder.path.name} · rlhp")
     back = _how_to_come_back(place, kind) if owner else None
     mount("connection", {"run": place.identity, "boot": BOOT, "resume": back}, key="connection")
     name, remember = _name(place, owner=owner, shared=shared)

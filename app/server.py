@@ -88,8 +88,7 @@ def serve(
 def _script(find_place: FindPlace, show: Callable[[Place, Access], None]) -> None:
     place = find_place(st.context.headers[BASE_HEADER])
     access = place.access(st.context.cookies) if place else None
-    title = f"{place.folder.path.name} · rlhp" if place and not place.is_home else "rlhp studio"
-    st.set_page_config(page_title=title, page_icon=ICON, layout="wide")
+    st.set_page_config(page_title=None if access else "rlhp", page_icon=ICON, layout="wide")  # `show` names it
     st.html(WEB / "page.css")
     if place is None or access is None:
         st.error(NO_TOKEN if place else NO_RUN)

@@ -146,7 +146,7 @@ def test_people_judge_blind_and_ctrl_c_prints_the_result(agents, run, open_tab):
             tab.answer("1" if left[-1] > right[-1] else "2")
         seen = " ".join([tab.page.content(), *tab.requests, *(one.text() for one in heard[:20])])
         assert "Brighter" in seen and not any(word in seen for word in (str(agents[0].parent), "first_is", "clear, so"))
-        assert tab.page.get_by_role("link", name="Result").count() == 0
+        assert tab.page.get_by_role("link", name="Result").count() == 0 and tab.page.title() == "Comparison · rlhp"
         tab = open_tab(f"{owner}&name=Bo")
         tab.sees("The result is clear")
         tab.go("Result")

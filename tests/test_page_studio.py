@@ -14,8 +14,10 @@ from helpers import (
     Running,
     all_gone,
     free_port,
+    inline,
     live_labels,
     queued_run,
+    refusal,
     reported,
     sql,
     until,
@@ -117,7 +119,11 @@ def test_a_run_is_created_labelled_stopped_resumed_branched_compared_and_downloa
         with tab.page.expect_download(timeout=90_000) as download:
             tab.page.get_by_role("link", name="Download bulb-v0.zip").click(timeout=90_000)
         tab.sees("rlhp export runs/bulb-v0 runs/bulb-v0-export")
-        zipfile.ZipFile(download.value.path()).extractall(tmp_path / "got")
+        download.value.save_as(zipped := tmp_path / "got.zip")
+        assert all(
+            "Unzip it" in refusal(inline(*words, zipped)) for words in (["evaluate"], ["import", tmp_path / "new"])
+        )
+        zipfile.ZipFile(zipped).extractall(tmp_path / "got")
         press(tab, "Branch")
         expect(tab.page).to_have_title("bulb-v0-branch · rlhp")
         tab.sees("Finished", exact=True)

@@ -91,7 +91,7 @@ def _show_more(workspace: Workspace, viewer: Viewer, name: str) -> None:
             st.rerun()
     if st.session_state.pop("went-on", False):
         st.toast("The budget is raised." if by_steps else "The budget is raised. The pairs are in Label.")
-    show_command(workspace, wanted)
+    show_command(workspace, wanted, after_stop=workspace.is_running(name))
 
 
 def _show_branch(workspace: Workspace, viewer: Viewer, name: str) -> None:

@@ -28,8 +28,9 @@ def problem(text: str, *, key: str) -> None:
         literal(text)
 
 
-def show_command(workspace: Workspace, commands: Sequence[Arguments]) -> None:
-    literal(f"The same from a terminal, in {workspace.root}", faint=True)
+def show_command(workspace: Workspace, commands: Sequence[Arguments], *, after_stop: bool = False) -> None:
+    when = ", once you have stopped it" if after_stop else ""
+    literal(f"The same from a terminal{when}, in {workspace.root}", faint=True)
     st.code(as_typed(commands), language=None, wrap_lines=True)
 
 
@@ -55,12 +56,14 @@ def begin(workspace: Workspace, title: str, name: str | None, commands: Sequence
     waiting = is_beginning(workspace, key=key)
     if st.button(title, type="primary", disabled=waiting or name is None, key=f"{key}-begin") and name:
         workspace.run(name, commands)
-        st.session_state[f"{key}-begun"] = name
+        st.session_state[f"{key}-begun"], st.session_state[f"{key}-tried"] = name, commands
         st.rerun()
     if waiting:
         _await_run(workspace, st.session_state[f"{key}-begun"], key)
         return
-    if (begun := st.session_state.get(f"{key}-begun")) and (job := workspace.job("run", begun)) and job.failure:
+    job = workspace.job("run", begun := st.session_state.get(f"{key}-begun", ""))
+    # A failure stays until the form is changed. If it left a run behind, the name has changed by itself.
+    if job and job.failure and (st.session_state[f"{key}-tried"] == commands or workspace.folder(begun).exists):
         problem(job.failure, key=f"{key}-failure")
     if name:
         show_command(workspace, commands)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from rlhp.errors import InputError, without_secrets
+from rlhp.exchange import exports
 from rlhp.experts import hub, zoo
 from rlhp.storage import copies
 from rlhp.storage.folder import RunFolder
@@ -31,7 +32,8 @@ def on_disk(place: PathLike) -> Iterator[Path]:
         yield hub.download(name)
         return
     if not is_url(name) and not Path(name, copies.MANIFEST).expanduser().is_file():
-        yield Path(name).expanduser()
+        exports.require_unzipped(path := Path(name).expanduser())
+        yield path
         return
     remote = Remote(name)
     with tempfile.TemporaryDirectory() as scratch:
@@ -40,6 +42,7 @@ def on_disk(place: PathLike) -> Iterator[Path]:
             pushed = not remote.is_web and remote.fs.isfile(f"{remote.root}/{copies.MANIFEST}")
             path = Path(scratch, "run") if pushed else remote.download(Path(scratch))
             if path.suffix == ".zip" and path.is_file():
+                exports.require_unzipped(path)
                 remote.fetch_beside(path, zoo.companions(path))
         if pushed:
             copies.pull(remote, RunFolder.at(path), wanted=lambda file: not file.startswith(("videos/", "logs/")))

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -50,6 +51,19 @@ HISTORIES = TypeAdapter(list[History])
 
 def is_export(path: Path) -> bool:
     return (path / MANIFEST).is_file()
+
+
+def require_unzipped(path: Path) -> None:
+    """The studio's download is a zip. One that cannot be listed is left for its reader to explain."""
+    names = set[str]()
+    if path.suffix.lower() == ".zip":
+        with (
+            contextlib.suppress(OSError, ValueError, RuntimeError, zipfile.BadZipFile),
+            zipfile.ZipFile(path) as zipped,
+        ):
+            names = {name.rpartition("/")[2] for name in zipped.namelist()}
+    if {MANIFEST, CONFIG} <= names:
+        raise InputError(f"{path.name} is an export in a zip. Unzip it, and give the folder that it holds.")
 
 
 @dataclass(frozen=True)
