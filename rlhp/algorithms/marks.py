@@ -8,7 +8,7 @@ import numpy as np
 
 from rlhp.storage.marks import Mark
 
-NEIGHBOURS = 4  # benchmarks/marks.py holds it
+NEIGHBOURS = 4  # two on each side, where there is room
 MOST_PIECES = 4
 
 
