@@ -4,15 +4,14 @@ import re
 import sys
 
 import pytest
-from helpers import ROOT, Running, environ, slow
+from helpers import ROOT, Running, environ
 from test_release import blocks, smaller
 
 import rlhp
 
-EXAMPLES = ["own_agent", "own_reward_model", "own_selector"]
 
-
-@pytest.mark.parametrize("name", [*map(slow, EXAMPLES[:-1]), EXAMPLES[-1]])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["own_agent", "own_reward_model", "own_selector"])
 def test_an_example_is_short_uses_public_names_and_swings_the_pendulum_up(tmp_path, name):
     source = (file := ROOT / "examples" / f"{name}.py").read_text()
     assert len(source.splitlines()) <= 60 and "from rlhp" not in source

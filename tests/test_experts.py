@@ -94,6 +94,7 @@ def test_the_normaliser_and_the_frame_stack_are_rebuilt_across_resets(stacked):
         seen, _, starts, _ = envs.step(actions)
 
 
+@pytest.mark.slow
 def test_an_expert_saved_with_8_environments_trains_on_with_2(stacked, run):
     flags = "--env", "Pendulum-v1", "--labeler", "synthetic", "--labels", 4, "--steps", 512, *QUICK_FLAGS
     succeeds("train", run, "--expert", stacked[0].parent, *flags, "--set", "ppo.n_envs=2")

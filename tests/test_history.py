@@ -7,7 +7,7 @@ import threading
 
 import numpy as np
 import pytest
-from helpers import brighter, dump, inline, live_labels, queued_run, quick, reported, save_episodes, sql, succeeds
+from helpers import brighter, dump, inline, live_labels, queued_run, quick, reported, save_episodes, slow, sql, succeeds
 
 import rlhp
 from rlhp.app.figures import krippendorff_alpha
@@ -125,7 +125,7 @@ def eventful(trained):
     return trained
 
 
-@pytest.mark.parametrize("by_export", [False, True])
+@pytest.mark.parametrize("by_export", [False, slow(True)])
 def test_histories_and_who_is_left_out_survive_an_import_and_a_second_one(eventful, tmp_path, by_export):
     def bring():
         if by_export:

@@ -181,6 +181,7 @@ def test_a_fit_is_the_runs_reward_until_the_next_round(trained):
     assert abs(curvature()) > 1e-3
 
 
+@pytest.mark.slow
 def test_the_door_labels_are_predicted_well(run, real_data):
     succeeds("import", run, real_data / "door" / "episodes.npz", real_data / "door" / "labels.csv")
     assert dict(sql(run, "SELECT choice, count(*) FROM labels GROUP BY 1")) == {"left": 452, "right": 465, "tie": 83}

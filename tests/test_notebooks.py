@@ -91,6 +91,7 @@ def test_a_cell_that_cannot_go_on_says_why_in_a_line(tmp_path):
     assert len(live_labels(tmp_path / "run")) == 1
 
 
+@pytest.mark.slow
 def test_a_client_without_widgets_is_waited_for_once_and_a_wrapped_gatherer_ends_with_its_cell(tmp_path):
     cell = """
 import time, helpers, rlhp

@@ -110,6 +110,7 @@ def test_a_button_in_a_view_that_outlived_its_server_works_at_the_first_press(ru
         until(lambda: not live_labels(run))
 
 
+@pytest.mark.slow
 def test_after_ctrl_c_the_page_says_what_to_do_and_counts_what_it_keeps(run, open_tab):
     with Running("train", run, *TRAIN, "--port", 0) as trainer:
         tab = open_tab(trainer.link)
@@ -188,6 +189,7 @@ def test_each_stages_learned_return_is_by_the_latest_reward(run):
     assert len(stages) > 2 and [shown for _, shown in stages] == pytest.approx(paid, abs=1e-2)
 
 
+@pytest.mark.slow
 def test_a_synthetic_runs_page_gets_its_clips_filmed_and_says_when_a_change_outdates_it(trained, open_tab):
     with serving(trained) as server:
         page = (tab := open_tab(server.link)).page
@@ -289,6 +291,7 @@ class Rewriting(socketserver.BaseRequestHandler):
             target.shutdown(socket.SHUT_RDWR)
 
 
+@pytest.mark.slow
 def test_the_page_works_behind_a_proxy_that_rewrites_host(run, open_tab):
     queued_run(run)
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Rewriting) as proxy:

@@ -21,7 +21,6 @@ from helpers import (
     reported,
     save_episodes,
     serving,
-    slow,
     sql,
     succeeds,
     until,
@@ -255,10 +254,11 @@ def test_label_asks_in_the_page_and_ranks_as_people_answer(run, robot, open_tab)
         until(lambda: sql(run, "SELECT value ->> 'labels' FROM meta WHERE key = 'ranking'") == [(5,)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "counts", "said"),
     [
-        slow("g1_bottle", "100 episodes of 35,965 frames in all, 6 with video", "Task: Pick up the yellow bottle"),
+        ("g1_bottle", "100 episodes of 35,965 frames in all, 6 with video", "Task: Pick up the yellow bottle"),
         ("gr00t_pick", "5 episodes of 2,096 frames in all, 5 with video", "Right: pick the"),
     ],
 )

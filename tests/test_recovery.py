@@ -202,6 +202,7 @@ def test_only_skips_end_with_a_message_and_only_ties_with_a_warning(tmp_path, ca
     assert reported("fit", tied.path) == {"labels": 10, "accuracy": None}
 
 
+@pytest.mark.slow
 def test_a_long_run_piles_nothing_up(run):
     teacher = rlhp.SyntheticGatherer()
     teacher.needs_video = True

@@ -121,6 +121,7 @@ def test_a_setting_that_cannot_apply_is_refused_with_the_reason(pendulum, run, k
     assert outcome(run) == before
 
 
+@pytest.mark.slow
 def test_the_settings_that_only_people_notice_reach_them(trained):
     class Gatherer:
         needs_video, tasks = True, set()
@@ -166,6 +167,7 @@ def fallen(tmp_path_factory):
     return run.path
 
 
+@pytest.mark.slow
 def test_more_labels_alone_lead_to_an_agent_that_has_learned_from_them(run):
     rlhp.train(run, rlhp.Config(env="CartPole-v1", labels=4, steps=24_576, seed=100), gatherer=lambda *_: "tie")
     before = rlhp.evaluate(run)["mean_return"]

@@ -32,6 +32,7 @@ def test_minigrid_trains_films_and_exports_as_it_comes(run, tmp_path, caplog):
     assert 0 < score["mean_return"] < score["success_rate"]
 
 
+@pytest.mark.slow
 def test_highway_is_checked_and_filmed_in_real_time_with_the_frames_between_its_steps(tmp_path):
     cars = "env_kwargs.config={vehicles_count=2, duration=9}"
     flags = "--env", "highway-fast-v0", "--set", cars, "--set", "ppo.n_envs=2", "--set", "ppo.n_steps=8"
