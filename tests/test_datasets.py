@@ -78,6 +78,7 @@ def test_a_clip_of_a_v3_set_shows_exactly_its_rows_in_every_camera(run, v3, seco
     assert fingerprint(v3) == before
 
 
+@pytest.mark.slow
 def test_other_cameras_mean_other_videos(run, v3):
     succeeds("import", run, v3)
     watched(run, 2)

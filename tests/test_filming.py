@@ -61,7 +61,7 @@ def test_a_video_shows_exactly_its_clips_steps_at_real_speed(run, toy, monkeypat
         assert (about["codec"], about["pix_fmt"][:7], about["fps"]) == ("h264", "yuv420p", 8)
 
 
-@pytest.mark.parametrize("backend", ["osmesa", "glfw"])
+@pytest.mark.parametrize("backend", [slow("osmesa"), "glfw"])
 def test_hopper_is_filmed_with_no_display(run, backend, monkeypatch, xvfb):
     monkeypatch.delenv("DISPLAY", raising=False)
     import mujoco  # noqa: F401  (this process never draws: it must load before the choice below)

@@ -147,6 +147,7 @@ def test_a_run_is_created_labelled_stopped_resumed_branched_compared_and_downloa
     assert reported("status", run)["labels"] == 6 and rlhp.load_policy(tmp_path / "got" / "bulb-v0")
 
 
+@pytest.mark.slow
 def test_two_copies_in_two_tabs_never_mix_and_a_labeler_sees_one(tmp_path, open_tab):
     shutil.copytree(queued_run(tmp_path / "a", 4).path, tmp_path / "b")
     with studio_in(tmp_path) as studio:

@@ -103,7 +103,7 @@ def test_every_setting_is_in_one_of_the_tests_below():
     assert sorted([*APPLIED, *REFUSED, *SAME_RESULT, *FOR_PEOPLE]) == sorted(here)
 
 
-@pytest.mark.parametrize("key", APPLIED)
+@pytest.mark.parametrize("key", [slow(key) if place % 2 else key for place, key in enumerate(APPLIED)])
 def test_a_setting_changes_what_comes_of_resuming(pendulum, run, key):
     first, plain = pendulum
     rlhp.train(shutil.copytree(first, run), rlhp.Config(**merge(MORE, nested(key, APPLIED[key]))))

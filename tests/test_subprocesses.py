@@ -8,7 +8,7 @@ import time
 import odd_toys
 import pytest
 import toys
-from helpers import QUICK_FLAGS, Running, brighter, command, inline, quick, refusal, reported, sql, until
+from helpers import QUICK_FLAGS, Running, brighter, command, inline, quick, refusal, reported, slow, sql, until
 from stable_baselines3.common.callbacks import BaseCallback
 
 import rlhp
@@ -113,7 +113,7 @@ def test_a_script_needs_no_main_guard(tmp_path):
         assert (running.wait(), running.stdout, running.stderr) == (0, "script\nfinished\n", "")
 
 
-@pytest.mark.parametrize("killed", ["trainer", "copy"])
+@pytest.mark.parametrize("killed", ["trainer", slow("copy")])
 def test_no_process_outlives_a_kill(run, killed):
     flags = "--env", "odd_toys:Sleepy", "--labeler", "synthetic", "--labels", 4, *QUICK_FLAGS
     with Running("train", run, *flags) as trainer:  # leaving it waits until each child has gone

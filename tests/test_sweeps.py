@@ -79,6 +79,7 @@ def outside_connections(processes):
     return found - {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
+@pytest.mark.slow
 def test_a_local_sweep_stays_on_loopback_survives_a_failure_and_repeats_nothing(project, ray_environ, tmp_path):
     (project / "s.toml").write_text(BASE + '[grid]\nenv = ["toys:Lamp-v0", "Nope-v0"]\nseed = [0, 1]')
     with Running("sweep", "s.toml", "out", cwd=project, env=ray_environ) as sweep:
