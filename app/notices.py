@@ -68,7 +68,7 @@ def _next_steps(
     folder: RunFolder, config: Config, progress: Progress, kind: Kind, *, managed: bool
 ) -> list[tuple[str, str]]:
     if kind == "comparison":
-        return [("See which agent won", "Open Result, above.")]
+        return [("See how the agents compare", "Open Result, above.")]
     if kind == "recordings":
         steps = _after_ranking(folder, config, progress)
         return [steps[0], ("Download the scores, or give more labels", "Open Manage, above.")] if managed else steps

@@ -34,6 +34,9 @@ def _show_standing(viewer: Viewer) -> None:
             ]
             st.dataframe(rows, hide_index=True)
         literal(f"{progress.labels:,} of {progress.label_budget:,} answers. {progress.advice}", faint=True)
+        if progress.labels >= progress.label_budget and not found.winner:
+            way = "Ask for them in Manage." if viewer.resume else "Run the command again with a higher --labels."
+            literal(f"More answers may tell them apart. {way}", faint=True)
         if viewer.resume:
             viewer.resume(viewer)
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 ERROR_RATE = 0.05
+FEWEST_TO_WIN = 8  # outcomes, if all are wins
 STAKES = (np.arange(400) + 0.5) / 400  # the share put on a win. The wealth is a mean over these: Cover's portfolio
 
 

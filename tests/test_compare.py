@@ -46,6 +46,7 @@ def test_however_early_one_stops_the_interval_misses_at_most_one_time_in_twenty(
 
 def test_eight_wins_in_a_row_are_enough_and_ties_alone_close_in_on_even():
     assert interval_of(7, 0, 0)[0] < 0.5 < interval_of(8, 0, 0)[0] and interval_of(0, 0, 8)[1] < 0.5
+    assert interval_of(win_rate.FEWEST_TO_WIN - 1, 0, 0)[0] < 0.5 < interval_of(win_rate.FEWEST_TO_WIN, 0, 0)[0]
     low, high = interval_of(0, 100, 0)
     assert 0.45 < low < 0.5 < high < 0.55 and interval_of(0, 0, 0) == (0, 1)
 
@@ -78,7 +79,8 @@ def test_an_agent_ties_with_itself_its_export_and_its_zip(agents, run, tmp_path)
     succeeds("export", agents[0], export := tmp_path / "export")
     found = reported("compare", run, export / "policy_sb3.zip", export, *SYNTHETIC, "--labels", 9)
     assert (found["win_rate"], found["ties"]) == (0.5, 9) and found["interval"][0] < 0.5 < found["interval"][1]
-    assert "Neither is clearly better" in succeeds("compare", run, export / "policy_sb3.zip", export)
+    again = inline("compare", run, export / "policy_sb3.zip", export)
+    assert "Neither is clearly better" in again.stdout and "answered by the synthetic teacher" in again.stderr
 
 
 def test_a_run_keeps_a_spread_of_rounds_and_each_is_a_source(agents, run):
@@ -104,6 +106,7 @@ def test_it_goes_on_with_the_agents_as_they_were_and_refuses_others(agents, run,
     before = dump(run)
     assert "other order" in refusal(inline("compare", run, agents[1], first))
     assert "do not add up" in refusal(inline(*command, "--set", "video.seconds=1"))
+    assert "a script's answers" in refusal(inline(*command[:4], "--labeler", "browser"))
     assert "--stochastic" in refusal(inline(*command, "--stochastic"))
     assert "no effect" in refusal(inline(*command, "--set", "ppo.gamma=0.9"))
     assert "is a run" in refusal(inline("compare", agents[0], *agents)) and dump(run) == before
@@ -154,5 +157,6 @@ def test_people_judge_blind_and_ctrl_c_prints_the_result(agents, run, open_tab):
         command.process.send_signal(signal.SIGINT)
         assert command.wait() == 0
         assert json.loads(command.stdout)["labelers"] == {"Ada": {"wins": 8, "ties": 0, "losses": 0}}
+    assert "begun with --labeler browser" in refusal(inline("compare", run, *agents, *SYNTHETIC))
     with RunFolder.open(run, or_comparison=True).connect() as db:
         assert rounds.last_beat(db)[0] == "stopped"

@@ -12,6 +12,7 @@ from rlhp.app.studio.workspace import Workspace, key_of
 from rlhp.errors import RlhpError
 from rlhp.storage import rounds
 from rlhp.storage.folder import RunFolder
+from rlhp.win_rate import FEWEST_TO_WIN
 
 
 def show_compare(workspace: Workspace) -> None:
@@ -35,6 +36,8 @@ def show_compare(workspace: Workspace) -> None:
         env = ask_environment(workspace) if only_zips else None
         task = st.text_area("Task", placeholder="By default, that of A's run.", max_chars=LONGEST_TASK, height=68)
         budget = st.number_input("Answers, at most", 1, MOST_LABELS, 50, 10, width=200)
+        if budget < FEWEST_TO_WIN:
+            st.caption(f"That is too few to name a winner, which takes {FEWEST_TO_WIN} at least.")
         pair = "-vs-".join(contents.slug(Path(one or "agent").name) for one in (first, second))
         name = ask_name(workspace, f"comparisons/{pair}", key="compare")
         wanted = commands.new_comparison(name or "-", (first or "-", second or "-"), env=env, task=task, budget=budget)
@@ -51,9 +54,8 @@ def _ask_agent(workspace: Workspace, letter: str, sources: list[str], runs: list
     except RlhpError as error:
         problem(str(error), key=letter)
         return None
-    titles = {name: "The newest"} | {
-        f"{name}@{one.number}": f"Round {one.number}: {one.steps:,} steps" for one in kept[1:]
-    }
+    titles = {name: f"The newest: {kept[0].steps:,} steps" if kept else "The newest"}
+    titles |= {f"{name}@{one.number}": f"Round {one.number}: {one.steps:,} steps" for one in kept[1:]}
     return st.selectbox(
         f"Round of {letter}", titles, format_func=titles.__getitem__, key=f"round-{letter}-{key_of(name)}"
     )

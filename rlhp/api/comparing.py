@@ -174,11 +174,18 @@ def _new_config(first: Entrant, second: Entrant, settings: Mapping[str, Any]) ->
 def _resumed(folder: RunFolder, settings: Mapping[str, Any]) -> Config:
     config = stored_settings.resumed(folder, settings)
     before, after = flatten(folder.read_config()), flatten(config)
+    if before["labeler"] != after["labeler"]:
+        raise InputError(
+            f"{folder.path} was begun with --labeler {before['labeler']}, and a script's answers do not add up with "
+            "people's. Give a new folder's name."
+        )
     if changed := [key for key in named_in(settings) if key.startswith(FIXED) and before[key] != after[key]]:
         raise InputError(
             f"{folder.path} was begun with {changed[0]} = {before[changed[0]]}, and answers on other pairs do not add "
             "up with its own. Leave that out, or give a new folder's name."
         )
+    if config.labeler == "synthetic" and "labeler" not in settings:
+        log.warning("%s is answered by the synthetic teacher. To ask people, give a new folder's name.", folder.path)
     return config
 
 
