@@ -40,4 +40,7 @@ def _show_mark(viewer: Viewer, mark: Mark) -> None:
 
 def _decide(viewer: Viewer, mark: Mark) -> None:
     with viewer.folder.connect() as db:
-        marks.decide(db, mark.id, keeps=mark.retracted, by=viewer.name)
+        if mark.retracted:
+            marks.restore(db, mark, by=viewer.name)
+        else:
+            marks.decide(db, mark.id, keeps=False, by=viewer.name)

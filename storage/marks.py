@@ -37,6 +37,9 @@ class Mark:
     def verdict(self) -> str:
         return "good" if self.good else "bad"
 
+    def mostly_covers(self, other: "Mark") -> bool:
+        return 2 * (min(self.stop, other.stop) - max(self.start, other.start)) > other.stop - other.start
+
 
 def stretch_problem(start: int, stop: int, steps: int) -> str | None:
     if not 0 <= start < stop <= steps:
@@ -60,11 +63,7 @@ def mark_over(db: Database, mark: Mark, receipt: str) -> None:
     with transaction(db):
         if _read(db, "receipt = ?", [receipt]):
             return
-        covered = [
-            one
-            for one in on_clip(db, mark.clip)
-            if not one.retracted and 2 * (min(one.stop, mark.stop) - max(one.start, mark.start)) > one.stop - one.start
-        ]
+        covered = [one for one in on_clip(db, mark.clip) if not one.retracted and mark.mostly_covers(one)]
         now = max(one.next_moment for one in (mark, *covered))
         add_mark(db, replace(mark, created_at=now), receipt=receipt)
         for one in covered:
@@ -80,6 +79,14 @@ def undo(db: Database, receipt: str, *, by: str) -> bool:
                 if one.retracted and one.decisions[-1].at == mark.created_at:
                     decide(db, one.id, keeps=True, by=by)
         return bool(found)
+
+
+def restore(db: Database, mark: Mark, *, by: str) -> None:
+    """In place of any on much the same stretch. One that lies within it, as an exception to it, stays."""
+    with transaction(db):
+        for one in on_clip(db, mark.clip):
+            if mark.mostly_covers(one) and one.mostly_covers(mark):
+                decide(db, one.id, keeps=one.id == mark.id, by=by)
 
 
 def undoable(db: Database, clip_id: int) -> list[str]:

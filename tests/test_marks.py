@@ -248,6 +248,16 @@ def test_a_mark_replaces_those_that_it_mostly_covers_and_undoing_it_brings_them_
         assert marks.undo(db, "d", by="Ada") and marks.undoable(db, clip) == ["a"]
 
 
+def test_a_restored_mark_replaces_one_on_the_same_stretch_but_not_an_exception_within_it(run):
+    with new_run(run).connect() as db:
+        clip = clips.add_clip(db, lamp_clip(1, steps=20), round_number=1)
+        for receipt, span, good in (("a", (0, 10), False), ("b", (1, 10), True), ("within", (4, 6), True)):
+            marks.mark_over(db, Mark(clip, *span, good, "Ada"), receipt)
+        assert marks.undoable(db, clip) == ["b", "within"]
+        marks.restore(db, marks.on_clip(db, clip)[0], by="Ada")
+        assert marks.undoable(db, clip) == ["a", "within"]
+
+
 def test_a_video_that_is_open_or_marked_outlasts_thinning_and_the_others_go(run):
     videos = Videos(folder := new_run(run))
     with folder.connect() as db:

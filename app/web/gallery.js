@@ -60,6 +60,7 @@ export function mount(root, { clips, together, wide, single, range }) {
     });
     if (!synced) return void setTimeout(() => load(group), RETRY_MS);
     playing.push({ synced, group });
+    if (group[0].clip.stretch) synced.seek(group[0].clip.stretch.from * synced.duration);
     synced.play();
   }
   (together ? [cards] : cards.map((card) => [card])).forEach(load);
