@@ -93,9 +93,9 @@ def test_a_branch_learns_as_its_run_does(trained):
     folder = RunFolder.open(trained)
     folder.change_config({"ppo": {"net_arch": [8, 8]}, "reward": {"ard": False, "kind": "mlp"}})
     with folder.connect() as db:
-        importing, training = commands.branch("-old", "new", db, folder.read_config(), seed=5, more=3)
+        importing, training = commands.branch("-old", "new", db, folder.read_config(), seed=5, more=3, steps=777)
     assert importing == ["import", "new", "./-old"] and shlex.join(training).startswith(
-        "train new --labels 15 --steps 2048 --seed 5"
+        "train new --labels 15 --steps 777 --seed 5"
     )
     sets = [value for flag, value in itertools.pairwise(training) if flag == "--set"]
     new, old = flatten(Config(**settings_from(None, sets))), flatten(folder.read_config())

@@ -7,7 +7,7 @@ from sqlite_utils import Database
 
 from rlhp.app.studio.jobs import Arguments, option, path_argument
 from rlhp.config import Config, changed_keys, flatten, is_python_object, needs_python, uses
-from rlhp.storage import comparison, labels, plan
+from rlhp.storage import comparison, labels
 from rlhp.storage.kinds import kind_of
 
 HOW_IT_LEARNS = ("agent", "ppo.", "sac.", "reward.", "queries.", "subprocesses")
@@ -54,13 +54,13 @@ def raised(db: Database, config: Config, *, more: int) -> dict[str, int]:
 
 
 def go_on(resuming: Arguments, db: Database, config: Config, *, more: int) -> list[Arguments]:
-    """Further labels are asked in the page, whoever gave those so far."""
+    """A run's further labels are asked in the page, whoever gave those so far."""
     [(key, budget)] = raised(db, config, more=more).items()
-    people = config.labeler != "browser" and kind_of(db, config) in ("preferences", "comparison")
+    people = config.labeler != "browser" and kind_of(db, config) == "preferences"
     return [[*resuming, f"--{key}", str(budget), *(("--labeler", "browser") if people else ())]]
 
 
-def branch(name: str, new: str, db: Database, config: Config, *, seed: int, more: int) -> list[Arguments]:
+def branch(name: str, new: str, db: Database, config: Config, *, seed: int, more: int, steps: int) -> list[Arguments]:
     """A new run from the labels and marks of this one, which learns as this one does."""
     run, budget = path_argument(new), ["--labels", str(max(labels.totals(db)[0] + more, 1))]
     if kind_of(db, config) == "recordings":
@@ -68,6 +68,6 @@ def branch(name: str, new: str, db: Database, config: Config, *, seed: int, more
     values = flatten(config)
     kept = [key for key in changed_keys(config) if key.startswith(HOW_IT_LEARNS) and uses(config, key)]
     sets = [f"{key}={json.dumps(values[key])}" for key in kept if not is_python_object(str(values[key]))]
-    learning = ["--steps", str(plan.chosen_steps(db, config)), "--seed", str(seed)]
+    learning = ["--steps", str(steps), "--seed", str(seed)]
     learning += [word for one in sets for word in ("--set", one.replace('"', ""))]
     return [["import", run, path_argument(name)], ["train", run, *budget, *learning]]

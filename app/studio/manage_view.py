@@ -3,7 +3,7 @@
 import streamlit as st
 
 from rlhp.app.studio import commands, downloads
-from rlhp.app.studio.jobs import path_argument
+from rlhp.app.studio.jobs import Job, path_argument
 from rlhp.app.studio.new_run_view import MOST_LABELS
 from rlhp.app.studio.summaries import Summary, summarise
 from rlhp.app.studio.widgets import ask_name, begin, link, problem, show_command
@@ -12,7 +12,7 @@ from rlhp.app.viewer import Viewer, ago, literal
 from rlhp.config import env_name, is_python_object
 from rlhp.storage import settings
 
-MORE_LABELS = 20
+MORE_LABELS, MOST_STEPS = 20, 10**11
 
 
 def show_manage(workspace: Workspace, viewer: Viewer) -> None:
@@ -79,7 +79,7 @@ def _show_more(workspace: Workspace, viewer: Viewer, name: str) -> None:
             return
         with st.container(horizontal=True, vertical_alignment="bottom"):
             if by_steps:
-                more = st.number_input("More steps", 1, 10**11, 100_000, 10_000, width=180)
+                more = st.number_input("More steps", 1, MOST_STEPS, 100_000, 10_000, width=180)
             else:
                 more = st.number_input("More labels", 1, MOST_LABELS, MORE_LABELS, 10, width=180)
             wanted = commands.go_on(resuming, db, config, more=more)
@@ -90,7 +90,8 @@ def _show_more(workspace: Workspace, viewer: Viewer, name: str) -> None:
             st.session_state["went-on"] = True
             st.rerun()
     if st.session_state.pop("went-on", False):
-        st.toast("The budget is raised." if by_steps else "The budget is raised. The pairs are in Label.")
+        unasked = by_steps or (viewer.kind == "comparison" and config.labeler != "browser")
+        st.toast("The budget is raised." if unasked else "The budget is raised. The pairs are in Label.")
     show_command(workspace, wanted, after_stop=workspace.is_running(name))
 
 
@@ -100,13 +101,14 @@ def _show_branch(workspace: Workspace, viewer: Viewer, name: str) -> None:
         st.caption("This run's environment came from Python, so only Python can train a branch of it.")
         return
     st.caption("A new run that starts from this one's labels and marks. This one is left as it is.")
-    new, seed = ask_name(workspace, f"{name}-branch", key="branch"), config.seed
+    new, seed, steps = ask_name(workspace, f"{name}-branch", key="branch"), config.seed, config.steps
     with st.container(horizontal=True):
-        more = st.number_input("Labels to add", 0, MOST_LABELS, 0, 10, width=180)
+        more = st.number_input("Labels to add", 0, MOST_LABELS, 0, 10, width=170)
         if viewer.kind == "preferences":
-            seed = st.number_input("Seed", 0, 2**32 - 1, (config.seed + 1) % 2**32, width=180)
+            steps = st.number_input("Steps", 1, max(MOST_STEPS, steps), steps, 10_000, width=170)
+            seed = st.number_input("Seed", 0, 2**32 - 1, (config.seed + 1) % 2**32, width=170)
     with viewer.folder.connect() as db:
-        wanted = commands.branch(name, new or "-", db, config, seed=seed, more=more)
+        wanted = commands.branch(name, new or "-", db, config, seed=seed, more=more, steps=steps)
     begin(workspace, "Branch", new, wanted, key="branch")
 
 
@@ -126,12 +128,22 @@ def _show_download(workspace: Workspace, viewer: Viewer, name: str) -> None:
         _await_export(workspace, name)
     elif job and job.failure:
         problem(job.failure, key="export")
-    elif job and (archive := downloads.archive_of(workspace, name)).exists():
+    elif job and downloads.archive_of(workspace, name).exists():
         link(f"Download {viewer.folder.path.name}.zip", f"{viewer.place.base}/studio/export.zip", download=True)
-        warnings = [line.removeprefix("Warning: ") for line in job.output.splitlines() if line.startswith("Warning: ")]
-        made = f"{archive.stat().st_size / 10**6:,.1f} MB, prepared {ago(archive.stat().st_mtime)}."
-        literal(" ".join([made, *warnings]), faint=True)
+        _describe_export(workspace, name, job)
     show_command(workspace, [["export", path_argument(name), path_argument(f"{name}-export")]])
+
+
+@st.fragment(run_every=2)
+def _describe_export(workspace: Workspace, name: str, job: Job) -> None:
+    try:
+        archive = downloads.archive_of(workspace, name).stat()
+    except FileNotFoundError:  # another tab is preparing it again
+        st.rerun()
+    warnings = [line.removeprefix("Warning: ") for line in job.output.splitlines() if line.startswith("Warning: ")]
+    literal(" ".join([f"{archive.st_size / 10**6:,.1f} MB, prepared {ago(archive.st_mtime)}.", *warnings]), faint=True)
+    if downloads.is_outdated(workspace, name):
+        literal("The run has changed since. For the newest, prepare the export again.", bold=True)
 
 
 @st.fragment(run_every=0.5)
