@@ -29,7 +29,7 @@ def show_steer(viewer: Viewer) -> None:
             st.selectbox(
                 "Video", titles, format_func=titles.__getitem__, key=CHOSEN, width=290, label_visibility="collapsed"
             )
-        _show_filming(viewer, has_video=chosen is not None)
+        _show_filming(viewer, chosen)
     if chosen is None:
         st.info("No video yet. The agent is filmed once it has trained for a round.")
         return
@@ -44,20 +44,23 @@ def _title(db: Database, clip_id: int) -> str:
 
 
 @st.fragment(run_every=1)
-def _show_filming(viewer: Viewer, *, has_video: bool) -> None:
+def _show_filming(viewer: Viewer, chosen: int | None) -> None:
     state, videos = st.session_state, Videos(viewer.folder)
     filming = videos.is_requested(NEW_EPISODE)
     with viewer.folder.connect() as db:
-        stages, opened = rounds.showcases(db), steering.opened(db)
+        stages, opened, progress = rounds.showcases(db), steering.opened(db), viewer.place.progress(db)
     if "steer-known" in state and not filming:
         known = state.pop("steer-known")
         if new := [clip for clip in opened if clip not in known]:
             state["steer-next"] = new[0]
             st.rerun()
-    if stages and not has_video:
+    if stages and chosen is None:
         st.rerun()
     with st.container(horizontal=True, vertical_alignment="center"):
-        if has_video:
+        if chosen and stages and stages[-1].showcase > chosen and st.button("See the newest agent"):
+            state["steer-next"] = stages[-1].showcase
+            st.rerun()
+        if chosen:
             st.button(
                 "Filming…" if filming else "Film a new episode",
                 help="The newest agent, from another start.",
@@ -67,6 +70,9 @@ def _show_filming(viewer: Viewer, *, has_video: bool) -> None:
             )
         if viewer.resume:
             viewer.resume(viewer)
+        far = f"{progress.steps:,} of {progress.step_budget:,} steps"
+        why = progress.message if progress.state == "waiting" else ""
+        literal(f"Trainer: {progress.state}, at {far}. {why}", faint=True)
         if failure := videos.failure(NEW_EPISODE):
             literal(f"No new episode: {failure.rstrip('.')}.", faint=True)
 

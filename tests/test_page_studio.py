@@ -25,7 +25,9 @@ from helpers import (
 from playwright.sync_api import expect
 
 import rlhp
+from rlhp.storage import marks, rounds
 from rlhp.storage.folder import RunFolder
+from rlhp.storage.marks import Mark
 
 ENVS = """import gymnasium as gym
 import toys
@@ -124,6 +126,12 @@ def test_a_run_is_created_labelled_stopped_resumed_branched_compared_and_downloa
             "Unzip it" in refusal(inline(*words, zipped)) for words in (["evaluate"], ["import", tmp_path / "new"])
         )
         zipfile.ZipFile(zipped).extractall(tmp_path / "got")
+        outdated = tab.page.get_by_text("The run has changed since")
+        expect(outdated).to_have_count(0)
+        with RunFolder.open(run).connect() as db:
+            marks.add_mark(db, Mark(rounds.showcases(db)[-1].showcase, 0, 2, True, "owner"))
+        expect(outdated).to_be_visible()
+        fill(tab, "Steps", 3072, shows="--steps 3072")
         press(tab, "Branch")
         expect(tab.page).to_have_title("bulb-v0-branch · rlhp")
         tab.sees("Finished", exact=True)
@@ -133,10 +141,12 @@ def test_a_run_is_created_labelled_stopped_resumed_branched_compared_and_downloa
         tab.page.get_by_role("link", name="Compare with").click()
         pick(tab, "Agent B", "runs/bulb-v0")
         fill(tab, "Answers, at most", 2, shows="--labels 2")
+        tab.sees("too few to name a winner")
         press(tab, "Compare")
         tab.answer("t"), tab.answer("t")
         tab.go("Result")
         tab.sees("2 of 2 answers"), tab.sees("A: runs/bulb-v0-branch"), tab.sees("50%", exact=True)
+        tab.sees("More answers may tell them apart")
         assert "torch" not in " ".join(mapped.path for mapped in psutil.Process(studio.process.pid).memory_maps())
         children = studio.children()
         studio.process.send_signal(signal.SIGTERM)
@@ -223,7 +233,8 @@ def test_the_owner_marks_by_dragging_and_by_holding_and_sees_the_reward_change(r
             for when in ("before", "after")
         )
         lead = [sum(curve[10:21]) / 11 - (sum(curve) - sum(curve[10:21])) / 29 for curve in (before, after)]
-        assert lead[1] < min(lead[0], 0)
+        assert lead[1] < min(lead[0], 0) and sorted(before)[20] == pytest.approx(sorted(after)[20])
+        tab.sees("Trainer: waiting")
 
         tab.page.keyboard.press("g")
         tab.sees("Not marked.")
@@ -239,8 +250,14 @@ def test_the_owner_marks_by_dragging_and_by_holding_and_sees_the_reward_change(r
         press(tab, "Film a new episode")
         expect(tab.page).not_to_have_url(watched)
         expect(tab.page.locator(".bands div")).to_have_count(0)
+        tab.page.get_by_role("combobox", name="Video").click()
+        tab.page.get_by_role("option", name=f"Video {watched.rpartition('clip=')[2]}:").click()
+        expect(tab.page.locator(".bands div")).to_have_count(1)
+        expect(tab.page.locator(".film video")).to_be_visible()
+        tab.page.keyboard.press("g")  # it reaches the timeline, not the menu
+        tab.sees("Not marked.")
         tab.go("Review")
         tab.page.get_by_text("Marks", exact=True).click()
         press(tab, "Restore")
         tab.sees("Restored by owner")
-        assert reported("status", run)["marks"] == 2
+        assert (2,) in sql(run, "SELECT id FROM training_marks")

@@ -29,6 +29,12 @@ function spread(element, [from, to]) {
   return element;
 }
 
+/** Only differences within a video are learned, so the two curves are drawn about one level. */
+function centred(rewards) {
+  const median = rewards.toSorted((a, b) => a - b)[rewards.length >> 1];
+  return rewards.map((reward) => reward - median);
+}
+
 class Marker {
   synced = null;
   #selection = null; // [from, to]
@@ -42,6 +48,7 @@ class Marker {
     Object.assign(this, { root, find: (selector) => root.querySelector(selector) });
     this.client = new MarksClient(data, { onChange: () => this.#render(), onRefusal: (text) => this.#say(text, true) });
     this.#listen();
+    if (document.activeElement?.role === "combobox") this.find(".timeline").focus({ preventScroll: true }); // the menu of videos would keep the keys
     this.#closing.signal.addEventListener("abort", everyFrame(() => this.#draw()));
     this.#load(data.clip);
     this.client.sync();
@@ -178,10 +185,10 @@ class Marker {
     if (this.#drawn === (this.#drawn = JSON.stringify([marks, curves]))) return;
     const band = ({ from, to, good }) => spread(Object.assign(document.createElement("div"), { className: good ? "good" : "bad" }), [from, to]);
     this.find(".bands").replaceChildren(...marks.map(band));
-    const values = [...(curves?.before ?? []), ...(curves?.after ?? [])];
+    const lines = { before: centred(curves?.before ?? []), after: centred(curves?.after ?? []) };
+    const values = Object.values(lines).flat();
     const [low, high] = [Math.min, Math.max].map((pick) => values.reduce((a, b) => pick(a, b), values[0]));
-    for (const when of ["before", "after"]) {
-      const rewards = curves?.[when] ?? [];
+    for (const [when, rewards] of Object.entries(lines)) {
       const points = rewards.map((reward, step) => `${(step + 0.5) / rewards.length},${0.92 - (0.84 * (reward - low)) / (high - low || 1)}`);
       this.find(`polyline.${when}`).setAttribute("points", points.join(" "));
       this.find(`.legend .${when}`).hidden = !rewards.length;
