@@ -42,7 +42,7 @@ from rlhp.types import Quit
 
 DEFAULTS = {"labels": 50, "video": {"seconds": 15}}
 FIXED = (*ENVIRONMENT, "seed", "video.")  # once there are answers, since these make the pairs
-CHANGEABLE = ("task", "labels", "labeler", "teacher.")
+USABLE = (*FIXED, "task", "labels", "labeler", "teacher.")
 log = logging.getLogger(__name__)
 
 
@@ -126,7 +126,7 @@ def compare(
 
 
 def _require_usable(settings: Mapping[str, Any]) -> None:
-    if other := [key for key in named_in(settings) if not key.startswith((*FIXED, *CHANGEABLE))]:
+    if other := [key for key in named_in(settings) if not key.startswith(USABLE)]:
         raise InputError(f"{other[0]} has no effect on comparing two trained agents. Leave it out.")
     if settings.get("labeler") == "none":
         raise InputError("A comparison needs someone to answer. Use --labeler browser or --labeler synthetic.")
