@@ -80,6 +80,7 @@ def test_an_agent_ties_with_itself_its_export_and_its_zip(agents, run, tmp_path)
     found = reported("compare", run, export / "policy_sb3.zip", export, *SYNTHETIC, "--labels", 9)
     assert (found["win_rate"], found["ties"]) == (0.5, 9) and found["interval"][0] < 0.5 < found["interval"][1]
     again = inline("compare", run, export / "policy_sb3.zip", export)
+    assert again.returncode == 0, again.stderr
     assert "Neither is clearly better" in again.stdout and "answered by the synthetic teacher" in again.stderr
 
 

@@ -260,4 +260,7 @@ def test_the_owner_marks_by_dragging_and_by_holding_and_sees_the_reward_change(r
         tab.page.get_by_text("Marks", exact=True).click()
         press(tab, "Restore")
         tab.sees("Restored by owner")
-        assert (2,) in sql(run, "SELECT id FROM training_marks")
+        shared = min(held[1], dragged[1]) - max(held[0], dragged[0])  # a key is held for no exact time
+        standing = [(2,)] if 2 * shared > max(held[1] - held[0], dragged[1] - dragged[0]) else [(1,), (2,)]
+        assert sql(run, "SELECT id FROM training_marks ORDER BY id") == standing
+        assert reported("status", run)["marks"] == len(standing)

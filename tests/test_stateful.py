@@ -27,7 +27,7 @@ from rlhp.storage import settings as stored_settings
 from rlhp.storage.folder import RunFolder
 from rlhp.types import CHOICES, window
 
-EXAMPLES = int(os.environ.get("RLHP_EXAMPLES", 5))
+EXAMPLES = int(os.environ.get("RLHP_EXAMPLES", 8))
 RUNS, PEOPLE, PLACES = st.sampled_from("ab"), st.sampled_from(["Ada", "Bo"]), st.integers(0, 99)
 P_LEFT = {"left": 1, "right": 0, "tie": 0.5}
 CLOCK = itertools.count()
