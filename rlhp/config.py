@@ -16,7 +16,9 @@ from rlhp.errors import InputError, without_secrets
 from rlhp.text import decode_text
 from rlhp.traits import TRAITS, Traits
 
-TeacherKind: TypeAlias = Literal["perfect", "stochastic", "mistaken", "skipping", "tying", "myopic", "human", "random"]
+TeacherKind: TypeAlias = Literal[
+    "perfect", "crowd", "stochastic", "mistaken", "skipping", "tying", "myopic", "human", "random"
+]
 PathOrUrl: TypeAlias = Annotated[
     str | None, BeforeValidator(lambda one: os.fspath(one) if isinstance(one, os.PathLike) else one)
 ]
@@ -164,7 +166,8 @@ class TeacherSettings(Section):
     """The synthetic teacher, for `labeler = "synthetic"`."""
 
     kind: TeacherKind = "perfect"
-    """How it answers: as one of B-Pref's six kinds, as a `human` who both errs and ties, or at random."""
+    """How it answers. `crowd` errs and ties as real crowd workers did, mostly on close pairs. The others are B-Pref's
+    six, a `human` who errs and ties at a fixed rate, and coin tosses."""
     rate: float = Field(0.1, ge=0, le=0.9)
     """How often it errs or skips, or how readily it ties: see `rlhp.SyntheticGatherer`."""
 
@@ -296,6 +299,8 @@ def unused_because(config: Config, key: str) -> str | None:
         or (key.startswith(("ppo.", "subprocesses")) and key not in FOR_CLONING and not has.steps_environment)
     ):
         return f"algorithm is {config.algorithm}"
+    if key == "teacher.rate" and config.teacher.kind == "crowd":
+        return "teacher.kind is crowd"
     own_reward = key in ("reward.members", "reward.hidden") and is_python_object(config.reward.kind)
     if own_reward or (key == "reward.ard" and config.reward.kind != "random_features"):
         return f"reward.kind is {config.reward.kind}"

@@ -187,6 +187,17 @@ def test_each_teacher_errs_in_its_own_way_on_negative_rewards_too(kind, answer, 
     assert low <= answers.count(answer) / 1000 <= high
 
 
+@pytest.mark.parametrize("unit", [1e-3, 1e4])
+def test_the_crowd_errs_and_ties_as_the_doors_workers_did_by_fifths_of_the_gap(unit):
+    teacher, pairs = rlhp.SyntheticGatherer("crowd"), unit * np.random.default_rng(0).normal(-100, 1, (5000, 2))
+    answers = np.array([teacher(paid(left), paid(right)) for left, right in pairs])
+    tied, wrong = answers == "tie", answers == np.where(pairs[:, 0] > pairs[:, 1], "right", "left")
+    fifths = np.split(abs(pairs[:, 0] - pairs[:, 1]).argsort(), 5)
+    assert [tied[one].mean() for one in fifths] == pytest.approx([0.19, 0.12, 0.07, 0.03, 0.01], abs=0.03)
+    assert [wrong[one][~tied[one]].mean() for one in fifths] == pytest.approx([0.34, 0.07, 0.02, 0.06, 0.03], abs=0.04)
+    assert {teacher(paid(1), paid(1)) for _ in range(20)} == {"tie"}
+
+
 def test_the_myopic_teacher_remembers_the_end():
     pair = paid(2, *[0] * 20), paid(*[0] * 20, 1)
     assert (rlhp.SyntheticGatherer()(*pair), rlhp.SyntheticGatherer("myopic")(*pair)) == ("left", "right")
