@@ -1,8 +1,11 @@
 """Running the real command, and looking into a run with plain SQLite."""
 
+import base64
 import contextlib
+import gzip
 import io
 import json
+import lzma
 import os
 import re
 import signal
@@ -29,6 +32,7 @@ from rlhp.storage import clips, queries
 from rlhp.storage.folder import RunFolder
 
 ROOT = Path(__file__).parent.parent
+RELEASED = ROOT / "tests" / "released"
 QUICK = {"ppo": {"n_envs": 4, "n_steps": 64, "n_epochs": 2}, "queries": {"rounds": 4}}
 QUICK_FLAGS = [f"--set={table}.{key}={value}" for table, keys in QUICK.items() for key, value in keys.items()]
 
@@ -256,6 +260,24 @@ def save_episodes(path, lengths=(20, 30, 25), features=2, **changes):
     with Path(path).open("wb") as file:
         np.savez_compressed(file, **arrays | changes)
     return path
+
+
+def unpacked(name, into):
+    """Something that a release stored, which tests/released keeps as text."""
+    for path in filter(lambda one: one.is_file(), (RELEASED / name).rglob("*")):
+        target = into / path.relative_to(RELEASED / name)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if path.suffix == ".sql":
+            with contextlib.closing(sqlite3.connect(target.with_suffix(".db"))) as db:
+                db.executescript(path.read_text())
+        elif path.name.endswith((".gz.base64", ".xz.base64")):
+            decompress = gzip.decompress if path.suffixes[-2] == ".gz" else lzma.decompress
+            target.with_suffix("").with_suffix("").write_bytes(decompress(base64.b64decode(path.read_text())))
+        elif path.suffix == ".base64":
+            target.with_suffix("").write_bytes(base64.b64decode(path.read_text()))
+        else:
+            target.write_bytes(path.read_bytes())
+    return into
 
 
 def free_port():

@@ -1,12 +1,8 @@
 """The two promises, and the manual: what was public stays, what was stored opens, and the examples run."""
 
-import base64
-import contextlib
-import gzip
 import itertools
 import re
 import shlex
-import sqlite3
 import typing
 
 import gymnasium as gym
@@ -14,7 +10,7 @@ import numpy as np
 import pytest
 import reference
 import toy_datasets
-from helpers import ROOT, Running, command, live_labels, reported, sql, stored_clip, succeeds, until
+from helpers import RELEASED, ROOT, Running, command, live_labels, reported, sql, stored_clip, succeeds, unpacked, until
 from stable_baselines3 import PPO
 from test_notebooks import kernel_in
 
@@ -27,7 +23,6 @@ from rlhp.config import keys
 from rlhp.storage.status import Status
 from rlhp.sweeps.plan import SweepFile
 
-RELEASED = ROOT / "tests" / "released"
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 LEVELS = np.float32([[0.2], [0.8]])
 # What the stored run gave when it was made.
@@ -56,22 +51,6 @@ def surface():
 
 def test_the_public_surface_is_the_listed_one():
     assert sorted(surface()) == (RELEASED / "surface.txt").read_text().splitlines()
-
-
-def unpacked(name, into):
-    for path in filter(lambda one: one.is_file(), (RELEASED / name).rglob("*")):
-        target = into / path.relative_to(RELEASED / name)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if path.suffix == ".sql":
-            with contextlib.closing(sqlite3.connect(target.with_suffix(".db"))) as db:
-                db.executescript(path.read_text())
-        elif path.name.endswith(".gz.base64"):
-            target.with_suffix("").with_suffix("").write_bytes(gzip.decompress(base64.b64decode(path.read_text())))
-        elif path.suffix == ".base64":
-            target.with_suffix("").write_bytes(base64.b64decode(path.read_text()))
-        else:
-            target.write_bytes(path.read_bytes())
-    return into
 
 
 def assert_the_stored_models(source):

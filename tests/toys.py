@@ -51,7 +51,7 @@ def levels_of(observations):
 
 
 class Fuse(Lamp):
-    """Its episode ends when it gets too bright or too dark."""
+    """Its episode ends when it gets too bright or too dark. Released runs name it, so its behaviour must stay."""
 
     def step(self, action):
         observation, _, _, _, info = super().step(action)
@@ -161,7 +161,7 @@ class Talkative(Lamp):
 
 
 class Panel(Lamp):
-    """One of each kind of observation, in a Dict."""
+    """One of each kind of observation, in a Dict. A released export names it, so its behaviour must stay."""
 
     def __init__(self, render_mode=None):
         super().__init__(render_mode)
