@@ -1,5 +1,33 @@
 """Small tasks such as researchers write for themselves. From `benchmarks/`, name one as `--env everyday:Marker`."""
 
+from .kept_aside import Barrel, Baton, Convoy, Fingertip, Trail, Triangle, Winch
 from .pucks import BlindErrand, Errand, Marker, Orbit
+from .tuning import Antenna, Cistern, Parking, Puddle, Recycling, Spotlight, Waiter
 
-__all__ = ["BlindErrand", "Errand", "Marker", "Orbit"]
+# Fourteen tasks were written without knowledge of the reward model and, once final, split by one draw:
+# `random.Random(20).sample(sorted(names), 7)` are kept aside. The four puck tasks were not in the draw.
+TUNING = ("Antenna", "Cistern", "Parking", "Puddle", "Recycling", "Spotlight", "Waiter")
+KEPT_ASIDE = ("Barrel", "Baton", "Convoy", "Fingertip", "Trail", "Triangle", "Winch")
+
+__all__ = [
+    "KEPT_ASIDE",
+    "TUNING",
+    "Antenna",
+    "Barrel",
+    "Baton",
+    "BlindErrand",
+    "Cistern",
+    "Convoy",
+    "Errand",
+    "Fingertip",
+    "Marker",
+    "Orbit",
+    "Parking",
+    "Puddle",
+    "Recycling",
+    "Spotlight",
+    "Trail",
+    "Triangle",
+    "Waiter",
+    "Winch",
+]
