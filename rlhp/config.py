@@ -32,7 +32,7 @@ LIVE = ("task", "labels", "steps")  # those that the page edits, and that a runn
 ABOUT_LABELS = (
     *("labeler", "labels", "teacher.", "imitation.pairs", "reward.kind", "reward.mistake_rate"),
     *("queries.candidates", "queries.explore", "queries.second_opinion", "queries.selector"),
-    *("queries.front_load", "queries.warm_start", "ppo.rewind", "reward.ard"),
+    *("queries.front_load", "queries.warm_start", "ppo.rewind", "reward.ard", "reward.max_terms"),
 )
 FOR_CLONING = ("ppo.learning_rate", "ppo.net_arch", "ppo.device")
 USING_BALD = ("mixed", "bald")
@@ -120,6 +120,8 @@ class RewardSettings(Section):
     """Networks in the ensemble."""
     hidden: int = Field(64, ge=0, le=2048)
     """Hidden units of each member, or of each of an `mlp` member's three layers. 0 gives a linear reward."""
+    max_terms: int = Field(6, ge=0, le=16)
+    """The most terms, such as a distance between two things, that `random_features` may find."""
     ard: bool = True
     """Fit the prior variance of each input's features (automatic relevance determination). For `random_features`."""
     mistake_rate: float = Field(0.05, ge=0, lt=0.5)
@@ -302,7 +304,7 @@ def unused_because(config: Config, key: str) -> str | None:
     if key == "teacher.rate" and config.teacher.kind == "crowd":
         return "teacher.kind is crowd"
     own_reward = key in ("reward.members", "reward.hidden") and is_python_object(config.reward.kind)
-    if own_reward or (key == "reward.ard" and config.reward.kind != "random_features"):
+    if own_reward or (key in ("reward.ard", "reward.max_terms") and config.reward.kind != "random_features"):
         return f"reward.kind is {config.reward.kind}"
     if (
         key == "reward.mistake_rate"

@@ -77,7 +77,8 @@ class Summary:
 
 def basis_of(db: Database, config: Config) -> str:
     lessons = [one.lesson for one in labels.training_set(db)]
-    settings = config.model_dump(include={"seed", "reward", "dataset"}, exclude={"dataset": {"clip_seconds"}})
+    unread = {"dataset": {"clip_seconds"}, "reward": {"max_terms"}}
+    settings = config.model_dump(include={"seed", "reward", "dataset"}, exclude=unread)
     return catalog.digest_of(json.dumps([lessons, catalog.version(db), settings]).encode())
 
 

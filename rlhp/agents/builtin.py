@@ -56,6 +56,12 @@ class BuiltInLearner(Learner):
         super().explore(steps)
         self._update_statistics()
 
+    def detour(self) -> None:
+        """Spend `collector.detour_steps` on what lies beside the agent's habits. It must be in training."""
+        for seen in self.collector.detour(self.policy):
+            self.callback.on_explored_step(seen)
+        self._reset()
+
     def _update_statistics(self) -> None:
         """Between rollouts only, so that PPO's update sees the policy that acted."""
         if self._seen:

@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from rlhp.agents.episode_buffer import EpisodeBuffer
 from rlhp.agents.evaluation import Policy, actor_of
-from rlhp.agents.exploration import Explorer
+from rlhp.agents.exploration import Detour, Explorer
 from rlhp.agents.vec_env import Mode, RewardVecEnv
 from rlhp.config import Config, n_envs
 from rlhp.envs.copies import Copies, make_copies
@@ -18,6 +19,9 @@ from rlhp.envs.info import EnvInfo
 from rlhp.envs.recording import Episode, Recorder
 from rlhp.envs.sizing import buffer_steps, clip_steps, kept_steps
 from rlhp.types import Clip, Observations, StepCounter, quit_if_set
+
+DETOUR_CLIPS = 2  # a detour's length. The first shows the way aside, and the second what is there
+DETOURS_KEPT, DETOURS_SHARE = 32, 0.4  # clips, and their share of the candidates
 
 
 class Collector:
@@ -30,6 +34,7 @@ class Collector:
         self._env_factory = env_factory
         self._rng = np.random.default_rng([config.seed, counter.count])  # a resumed run must not repeat its episodes
         self._spare: Recorder | None = None
+        self._detours: deque[Clip] = deque(maxlen=DETOURS_KEPT)
         self._opened: list[Copies] = [copies := make_copies(env_factory, env_info, n_envs(config), config.subprocesses)]
         self.buffer.recorders = [Recorder(env, self._rng, on_end=self.buffer.add) for env in copies.envs]
         self.env = RewardVecEnv(self.buffer.recorders, copies.begin_steps, counter)
@@ -49,10 +54,29 @@ class Collector:
             self._last_step = env.reset(), np.ones(env.num_envs, bool)
         with self.buffer.keeping_all():
             for _ in range(math.ceil(steps / env.num_envs)):
-                actions = self._explorer.act(*self._last_step)
-                observations, rewards, dones, infos = env.step(actions)
-                self._last_step = observations, dones
-                yield {"actions": actions, "new_obs": observations, "rewards": rewards, "dones": dones, "infos": infos}
+                seen = self._step(self._explorer.act(*self._last_step))
+                self._last_step = seen["new_obs"], seen["dones"]
+                yield seen
+
+    @property
+    def detour_steps(self) -> int:
+        return DETOUR_CLIPS * self.clip_steps * self.env.num_envs
+
+    def detour(self, policy: Policy) -> Iterator[dict[str, Any]]:
+        """Pull the agent off its course in the episodes under way, which then go on. Yields as `explore` does."""
+        env, detour = self.env, None
+        env.mode = Mode.DETOUR
+        for _ in range(DETOUR_CLIPS):
+            for _ in range(self.clip_steps):
+                own = policy.predict(env.observations, deterministic=False)[0]
+                detour = detour or Detour(self.env_info.action_space, own, self._rng)
+                yield self._step(detour.act(own))
+            episodes = (recorder.episode for recorder in self.buffer.recorders)
+            self._detours += (one.clip(len(one) - self.clip_steps) for one in episodes if one.kept >= self.clip_steps)
+
+    def _step(self, actions: np.ndarray) -> dict[str, Any]:
+        observations, rewards, dones, infos = self.env.step(actions)
+        return {"actions": actions, "new_obs": observations, "rewards": rewards, "dones": dones, "infos": infos}
 
     def begin_training(self) -> None:
         """The learner is about to reset every copy, so keep what was explored in them."""
@@ -70,7 +94,8 @@ class Collector:
     def clips(self, count: int, policy: Policy) -> list[Clip]:
         """Clips of the newest behaviour. A resumed run has none at first, so `policy` plays a little."""
         self.buffer.top_up(lambda: self.play(policy, deterministic=False, steps=4 * self.clip_steps), self.clip_steps)
-        return self.buffer.clips(count, self.clip_steps, self._rng)
+        detours = [self._detours[at] for at in self._rng.permutation(len(self._detours))[: int(DETOURS_SHARE * count)]]
+        return self.buffer.clips(count - len(detours), self.clip_steps, self._rng) + detours
 
     def play(self, policy: Policy, *, deterministic: bool, steps: int, seed: int | None = None) -> Episode:
         """An episode outside training. Its steps are not counted."""

@@ -32,7 +32,7 @@ class Learner(abc.ABC):
         collector.env.listeners.append(self._keep_explored)
 
     def _keep_explored(self, step: Transition) -> None:
-        if self.replay and self.collector.env.mode is Mode.EXPLORE:
+        if self.replay and self.collector.env.mode in (Mode.EXPLORE, Mode.DETOUR):
             self.replay.add(step)
 
     @property
@@ -75,6 +75,10 @@ class Learner(abc.ABC):
         if self.replay:
             self.replay.cut()
         self.collector.begin_training()
+        self._reset()
+
+    def _reset(self) -> None:
+        """The next rollout begins by resetting the vector environment."""
         assert self.model.env
         self.model.set_env(self.model.env, force_reset=True)
 

@@ -23,11 +23,12 @@ DIVERGED = (
 
 
 class Mode(enum.Enum):
-    """Who chooses the actions. A learned reward is only paid in training."""
+    """Who chooses the actions. A learned reward is not paid while exploring."""
 
     IDLE = enum.auto()
     EXPLORE = enum.auto()
     TRAIN = enum.auto()
+    DETOUR = enum.auto()  # the agent, pulled aside
 
 
 @dataclass(frozen=True)
@@ -72,11 +73,20 @@ class RewardVecEnv(VecEnvWrapper):
         self.listeners: list[Callable[[Transition], None]] = []
         self._recorders, self._begin_steps, self._counter = recorders, begin_steps, counter
         self._began = time.monotonic()
-        self._returns: list[tuple[float, float]] = []  # learned and true, of the episodes that have ended
+        self._before: Observations
+        self._returns: list[tuple[float, float, bool]] = []  # learned and true, and whether it had a detour
+
+    @property
+    def observations(self) -> Observations:
+        return self._before
 
     def reset(self) -> Observations:
+        """After a detour, the learner takes up the episodes where they are."""
+        if self.mode is Mode.DETOUR:
+            self.mode = Mode.TRAIN
+            return self._before
         self._before = self.venv.reset()
-        self._earned = np.zeros(self.num_envs)
+        self._earned, self._pulled = np.zeros(self.num_envs), np.zeros(self.num_envs, bool)
         require_finite(self._before)
         return self._before
 
@@ -97,28 +107,31 @@ class RewardVecEnv(VecEnvWrapper):
             for index in ended:
                 _put(after, index, infos[index]["terminal_observation"])
             require_finite(after)
+        training = self.mode in (Mode.TRAIN, Mode.DETOUR)
         if isinstance(reward := self.reward, TrueReward):
-            if self.mode is Mode.TRAIN or not reward.normalise:  # an off-policy expert learns from exploring too
+            if training or not reward.normalise:  # an off-policy expert learns from exploring too
                 rewards = reward.take(episodes)
-        elif reward and self.mode is Mode.TRAIN:
+        elif reward and training:
             rewards = reward(self._before, self._actions, after, np.array([one.terminated for one in episodes]))
-        if self.mode is Mode.TRAIN:
+        if training:
             self._earned += rewards
+            self._pulled |= self.mode is Mode.DETOUR
             for at in (at for at in ended if episodes[at].whole):
-                self._returns.append((self._earned[at], true := sum(episodes[at].true_rewards)))
+                self._returns.append((self._earned[at], true := sum(episodes[at].true_rewards), self._pulled[at]))
                 paid = true if isinstance(reward, TrueReward) else self._earned[at]
                 summary = {"r": float(paid), "l": len(episodes[at]), "t": time.monotonic() - self._began}
                 infos[at].setdefault("episode", summary)  # as SB3's Monitor does
-            self._earned[dones] = 0
+            self._earned[dones], self._pulled[dones] = 0, False
         transition, self._before = Transition(self._before, self._actions, after, rewards, dones, infos), observations
         for listener in self.listeners:
             listener(transition)
         return observations, (rewards * self.reward_scale).astype(np.float32), dones, infos
 
     def take_returns(self) -> tuple[float | None, float | None]:
-        """The mean learned and true return of the episodes that ended since the last call."""
-        returns, self._returns = self._returns, []
-        return _finite_mean([learned for learned, _ in returns]), _finite_mean([true for _, true in returns])
+        """The mean learned and true return of the episodes that ended since the last call. Those with a detour
+        count only if there are no others."""
+        returns, self._returns = [one for one in self._returns if not one[2]] or self._returns, []
+        return _finite_mean([one[0] for one in returns]), _finite_mean([one[1] for one in returns])
 
 
 class ViewVecEnv(VecEnvWrapper):

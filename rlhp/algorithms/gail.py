@@ -7,20 +7,22 @@ import math
 from collections import deque
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from rlhp.agents.learner import Learner
 from rlhp.agents.vec_env import Transition
 from rlhp.config import Config
-from rlhp.rewards.laplace import LaplacePosterior
-from rlhp.rewards.random_features import SAMPLES, RandomFeatures
+from rlhp.rewards.random_features import RandomFeatures
+from rlhp.rewards.weights import SAMPLES, Ensemble, centre_of
 from rlhp.training.algorithm import Algorithm
 from rlhp.types import Clip, prefixed
 
 ROWS = 1024  # of each side, in one fit
 MEMORY = 8  # rollouts. Against the newest alone, the agent and the discriminator chase each other in circles
-PRIOR_SCALE = 1.0
+# Times each family's shares of the prior. With no features of endings, the constant stands for those too.
+VARIANCES = {"constant": 16.0, "linear": 1.0, "cosines": 1.0}
 RARE = 0.02  # added to each share of time, so that one which was never seen is not taken as impossible
 
 
@@ -28,19 +30,17 @@ class GAIL(Algorithm):
     def __init__(self, learner: Learner, config: Config, demonstrations: Sequence[Clip]) -> None:
         super().__init__(learner)
         env_info = learner.collector.env_info
-        self._net, self._limit = (
-            RandomFeatures(env_info.spaces, config.reward, seed=config.seed, outcomes=False),
-            env_info.episode_steps,
-        )
-        self._demonstrations = torch.cat([self._net.encode(clip) for clip in demonstrations])
+        self._net = RandomFeatures(env_info.spaces, config.reward, seed=config.seed)
+        self._members, self._limit = config.reward.members, env_info.episode_steps
+        self._demonstrations = np.concatenate([self._net.encode(clip) for clip in demonstrations])
         self._demonstrated_endings = _share_ended([(len(one), one.terminated) for one in demonstrations], self._limit)
-        self._tried: deque[Tensor] = deque(maxlen=MEMORY)
-        self._fresh: list[Tensor] = []
+        self._tried: deque[np.ndarray] = deque(maxlen=MEMORY)
+        self._fresh: list[np.ndarray] = []
         self._random = torch.Generator().manual_seed(config.seed + learner.steps)
         learner.collector.env.listeners.append(self._keep)
 
     def _keep(self, step: Transition) -> None:
-        self._fresh.append(self._net.encode_steps(step.observations, step.actions, step.next_observations, step.dones))
+        self._fresh.append(self._net.encoder.steps(step.observations, step.actions, step.next_observations, step.dones))
 
     def before_round(self) -> None:
         if not self._tried:
@@ -50,23 +50,27 @@ class GAIL(Algorithm):
     def state_dict(self) -> dict[str, Tensor]:
         return prefixed("reward", self._net.state_dict())
 
-    def _sample(self, steps: Tensor) -> Tensor:
-        return steps[torch.randint(len(steps), (ROWS,), generator=self._random)]
+    def _sample(self, steps: np.ndarray) -> np.ndarray:
+        return steps[torch.randint(len(steps), (ROWS,), generator=self._random).numpy()]
 
     def after_rollout(self) -> None:
-        self._tried.append(torch.cat(self._fresh))
+        self._tried.append(np.concatenate(self._fresh))
         self._fresh.clear()
-        net, shown, tried = self._net, self._sample(self._demonstrations), self._sample(torch.cat(list(self._tried)))
-        net.standardise([shown, tried])
-        design = net.step_features(torch.cat([shown, tried])).double()
-        posterior = LaplacePosterior(design, (torch.arange(2 * ROWS) < ROWS).double(), mistake_rate=0)
+        shown, tried = self._sample(self._demonstrations), self._sample(np.concatenate(self._tried))
+        features = self._net.fixed_features([shown, tried])
+        values = features.of_steps(np.concatenate([shown, tried]))
+        centre = centre_of(features, values)
+        priors = [features.prior(member, VARIANCES) for member in range(self._members)]
+        ensemble = Ensemble(values - centre, priors, (torch.arange(2 * ROWS) < ROWS).double(), mistake_rate=0)
         for _ in range(2):
-            posterior.solve(PRIOR_SCALE**2 * net.prior.double())
-        net.head.copy_(posterior.weights)
-        net.draws.copy_(posterior.sample(SAMPLES, seed=0))
-        net.head[:, 0] += self._worth_of_going_on() - net.logits(net.step_features(tried)).mean()
-        net.set_scale([tried])
-        self.learner.set_reward(net.reward_function())
+            ensemble.posterior.solve(ensemble.variance)
+        each = list(range(self._members))
+        weights = ensemble.weights(centre, paying=each, sampled=each * (SAMPLES // len(each) or 1), seed=0)
+        weights.head[features.places["constant"]] += (
+            self._worth_of_going_on() - (values[ROWS:] - centre).mean(0) @ weights.head
+        )
+        self._net.take(features, weights, [tried])
+        self.learner.set_reward(self._net.reward_function())
 
     def _worth_of_going_on(self) -> float:
         """The mean reward of the agent's own steps, which decides whether it wants an episode to end.

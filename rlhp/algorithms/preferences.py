@@ -1,9 +1,11 @@
 """Learning from preferences: ask, fit the reward, and train on it."""
 
+import math
 from collections.abc import Iterator
 
 from torch import Tensor
 
+from rlhp.agents.builtin import BuiltInLearner
 from rlhp.agents.cloning import warm_start
 from rlhp.agents.learner import Learner
 from rlhp.agents.ppo import PPOLearner
@@ -26,6 +28,7 @@ from rlhp.training.session import Session
 from rlhp.types import Clip, prefixed, window
 
 EXPLORING = "Trying out the environment, for the first pairs."
+DETOUR_SHARE = 0.125  # of the training steps, while there are labels to come
 MARKS_ASKED_ABOUT = 3  # the newest, of those that arrive together
 
 
@@ -88,6 +91,8 @@ class Preferences(Algorithm):
         if self._labeling:
             self._labeling.collect(meanwhile=self._follow_marks)
         self._fit()
+        while self._labeling and self._is_too_early() and self._labeling.collect_more(meanwhile=self._follow_marks):
+            self._fit()
         if self._reward.is_empty:
             raise InputError(
                 "No label is left to train from. Put a labeler back in the Team view, or give some with "
@@ -96,6 +101,10 @@ class Preferences(Algorithm):
         self.learner.set_reward(self._net.reward_function())
         self.phase = self._next_phase()
         self._queue_pairs()  # before the agent starts, so that people label while it trains
+
+    def _is_too_early(self) -> bool:
+        """An agent that trains on a wrong guess soon shows nothing else, so the first labels must make sense."""
+        return self.phase == "explore" and self._reward.is_unsure and not self._reward.mostly_ties
 
     def _fit(self) -> None:
         db, seen = self._session.db, self._reward.marked
@@ -129,7 +138,21 @@ class Preferences(Algorithm):
             assert isinstance(self.learner, PPOLearner)
             warm_start(self.learner.policy, self._goals, seed=self._session.config.seed)
         self.phase, self._goals = "train", []
-        return super().train(until=until, budget=budget)
+        return self._train(until=until, budget=budget)
+
+    def _train(self, *, until: int, budget: int) -> Iterator[None]:
+        yield from super().train(until=until, budget=budget)
+        if isinstance(self.learner, BuiltInLearner) and self._is_detour_due(budget):
+            self.learner.detour()
+            yield
+
+    def _is_detour_due(self, budget: int) -> bool:
+        """Where the renderer films the candidates itself, a detour would never be shown."""
+        session, cost = self._session, self.learner.collector.detour_steps
+        if not self._may_explore() or session.films_live or session.steps + cost >= budget:
+            return False
+        every = math.ceil(cost / (DETOUR_SHARE * session.schedule(self.learner.rollout_steps).round_steps))
+        return (session.rounds + 1) % every == 0
 
     def after_rollout(self) -> None:
         self._queue_pairs()

@@ -18,8 +18,9 @@ from rlhp.interfaces import QuerySelector
 from rlhp.types import Clip
 
 BALD_ALONE = 30  # labels. With fewer, the model is too unsure of anything for its blind spots to matter
-RANDOM_SHARE, BEST_SHARE = 1 / 3, 1 / 3  # of the mixed pairs
-BEST_CLIPS = 0.25  # of the candidates
+RANDOM_SHARE, BEST_SHARE = 0.1, 0.6  # of the mixed pairs
+BEST_CLIPS = 0.4  # of the candidates
+HOPE = 0.9  # the quantile of a clip's plausible returns by which it ranks
 SETTLED = 0.5  # how much of a chosen pair's posterior spread counts as gone when choosing the next
 
 
@@ -40,12 +41,13 @@ def make_selector(
 def mixed(
     clips: Sequence[Clip], returns: np.ndarray, rng: np.random.Generator, *, mistake_rate: float
 ) -> Iterator[tuple[int, int]]:
-    """Each pair by one of three rules, drawn by lot: random, BALD among the best clips, or BALD among all.
+    """Each pair by one of three rules, drawn by lot: random, BALD among the clips that may be best, or among all.
 
     BALD alone asks where the model knows that it is unsure, which may be between two kinds of failure. Random pairs
-    show where it is sure and wrong, and the best clips are what the agent is about to do more of.
+    show where it is sure and wrong, and those that may be best are what the agent should do more of.
     """
-    best = np.argsort(-returns.mean(0))[: max(int(BEST_CLIPS * len(clips)), 2)].tolist()
+    hoped = np.quantile(returns - np.median(returns, axis=1, keepdims=True), HOPE, axis=0)
+    best = np.argsort(-hoped)[: max(int(BEST_CLIPS * len(clips)), 2)].tolist()
     among_best = bald([clips[at] for at in best], returns[:, best], rng, mistake_rate=mistake_rate)
     rules = (
         random_pairs(clips, returns, rng),

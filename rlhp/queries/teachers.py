@@ -11,7 +11,7 @@ from rlhp.types import Choice, Clip
 MYOPIC_DISCOUNT = 0.9
 RECENT_PAIRS = 50
 # Uni-RLHF's crowd workers on the door task, by fifths of the gap in true return. Their mistakes are a share of the
-# answers that are no tie. In the third and fourth fifths those were 2% and 6%, which are pooled so that they never rise.
+# answers that are no tie. In the third and fourth fifths those were 2% and 6%, here pooled so that they never rise.
 CROWD_TIES = (0.19, 0.12, 0.07, 0.03, 0.01)
 CROWD_MISTAKES = (0.34, 0.07, 0.04, 0.04, 0.03)
 

@@ -16,9 +16,9 @@ from rlhp.envs.flattening import flattener, width
 from rlhp.exchange.recorded import Entry, Recorded, squares
 from rlhp.exchange.video_files import Unreadable
 from rlhp.ranking.inputs import inputs_of
-from rlhp.rewards import priors
 from rlhp.rewards.encoders import Encoder, make_encoder
 from rlhp.rewards.episodic import Inputs, Stream
+from rlhp.rewards.inputs import ACTION_SHARE, CHANGE_SHARE
 from rlhp.storage import catalog
 from rlhp.storage.catalog import FrameFeatures
 from rlhp.storage.folder import RunFolder
@@ -135,7 +135,7 @@ class Reader(contextlib.AbstractContextManager["Reader"]):
     def _states(self, clip: Clip) -> Stream:
         seen, (observed, acted) = self._flatten[0](clip.observations), self._widths
         rows = np.hstack([seen[1:], np.diff(seen, axis=0), self._flatten[1](clip.actions)])
-        shares = (observed, 1.0), (observed, priors.CHANGE_WEIGHT), (acted, priors.ACTION_WEIGHT)
+        shares = (observed, 1.0), (observed, CHANGE_SHARE), (acted, ACTION_SHARE)
         return Stream(rows, np.arange(len(clip)), shares)
 
     def _cameras(self, found: Mapping[str, FrameFeatures], start: int, steps: int) -> dict[str, Stream]:

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from rlhp.errors import RlhpError
 
-FEW_FEATURES = 256  # with no more, either way takes a few milliseconds
 DIVERGED = (
     "The reward's fit diverged, most likely on observations that are too large for 32-bit numbers. Every label and "
     "the last good round are kept. Scale the observations down, or retract the labels on those clips."
@@ -93,4 +92,4 @@ class InPairs:
 
 def covariance(design: Tensor, curvature: Tensor, variance: Tensor) -> InFeatures | InPairs:
     _, pairs, features = design.shape
-    return (InPairs if features > max(pairs, FEW_FEATURES) else InFeatures)(design, curvature, variance)
+    return (InPairs if features > pairs else InFeatures)(design, curvature, variance)

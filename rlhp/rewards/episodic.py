@@ -14,9 +14,9 @@ import torch
 from torch import Tensor
 
 from rlhp.config import RewardSettings
-from rlhp.rewards import priors
+from rlhp.rewards.families import Cosines, Linear
+from rlhp.rewards.inputs import INPUT_LIMIT
 from rlhp.rewards.laplace import LaplacePosterior
-from rlhp.rewards.random_features import INPUT_LIMIT
 
 PRIOR_SCALE = 4.0  # log-odds between two episodes whose features are a standard deviation apart
 LATE_SHARE, LENGTH_SHARE = 0.5, 0.1  # of the prior's variance, beside 1 for a stream's mean
@@ -67,13 +67,15 @@ class _Units:
         self._mean, self._inverse_std = mean.astype(np.float32), (varies / (std + ~varies)).astype(np.float32)
         counts, weights = zip(*sample[0].shares, strict=True)
         shares = np.repeat(weights, counts) * varies + 1e-9
-        weight, prior, group = priors.random_units(shares / shares.sum(), hidden, rng)
-        self._weight, self._phase = weight.astype(np.float32), rng.uniform(0, math.tau, hidden).astype(np.float32)
-        self.prior, self.group = prior[1:], group[1:]  # there is no constant
+        shares /= shares.sum()
+        self._cosines = Cosines.drawn(shares, members=1, hidden=hidden, rng=rng)
+        linear, curved = Linear(shares).prior(0), self._cosines.prior(0)
+        self.prior = np.concatenate([linear.share, curved.share])
+        self.group = 1 + np.concatenate([linear.group, len(shares) + curved.group])
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         standard = ((rows - self._mean) * self._inverse_std).clip(-INPUT_LIMIT, INPUT_LIMIT)
-        return np.hstack([standard, np.cos(standard @ self._weight + self._phase)])
+        return np.hstack([standard, self._cosines.of(standard)])
 
     def pooled(self, stream: Stream) -> np.ndarray:
         """(2, units): their mean over the steps, and over the late steps."""

@@ -12,6 +12,14 @@ NEWTON_STEPS = 3
 STEP_SIZES = (0.0, 0.1, 0.4, 1.0, 2.0)
 
 
+def derivatives(gap: Tensor, target: Tensor, mistake_rate: float) -> tuple[Tensor, Tensor]:
+    """The loss's slope and its expected curvature, in each pair's gap."""
+    chance, sure = p_left(gap, mistake_rate), torch.sigmoid(gap)
+    rise = (1 - 2 * mistake_rate) * sure * (1 - sure)
+    ratio = rise / (chance * (1 - chance))
+    return (chance - target) * ratio, rise * ratio
+
+
 class LaplacePosterior:
     """The most likely weights under a Gaussian prior, and the curvature there (Laplace's approximation)."""
 
@@ -21,6 +29,12 @@ class LaplacePosterior:
         self.design = design  # (members, pairs, features): left less right
         self.target, self.mistake_rate = target, mistake_rate
         self.weights = design.new_zeros(design.shape[0], design.shape[2])
+
+    def start_near(self, gap: Tensor, variance: Tensor) -> None:
+        """Take a first step from the gaps that another fit of the same pairs gave."""
+        slope, curvature = derivatives(gap.expand(self.design.shape[:2]), self.target, self.mistake_rate)
+        pull = self.design.mT @ (curvature * gap - slope)[..., None]
+        self.weights = covariance(self.design, curvature, variance).times(pull)[..., 0]
 
     def solve(self, variance: Tensor) -> None:
         """Newton's method with the expected curvature, each member taking its best of a few step sizes."""
@@ -34,17 +48,17 @@ class LaplacePosterior:
             loss += (tried.square() / variance[:, None]).sum(-1) / 2  # (members, step sizes)
             self.weights = tried[torch.arange(len(tried)), loss.argmin(1)]
 
-    def log_evidence(self, variance: Tensor) -> float:
-        """How likely the labels are under a prior, as a mean over the members."""
+    def log_evidence(self, variance: Tensor) -> Tensor:
+        """(members,): how likely the labels are under a prior."""
         self.solve(variance)
         gap, _, curvature = self._derivatives()
         loss = bradley_terry_loss(gap, self.target, self.mistake_rate) + (self.weights.square() / variance).sum(1) / 2
-        return -float((loss + covariance(self.design, curvature, variance).log_narrowing()).mean())
+        return -(loss + covariance(self.design, curvature, variance).log_narrowing())
 
     def fit(self, prior: Tensor, group: Tensor | None) -> None:
         """With groups of weights, each has its prior variance fitted too: automatic relevance determination."""
         variance = prior
-        for _ in range(ARD_PASSES):
+        for _ in range(1 if group is None else ARD_PASSES):
             self.solve(variance)
             variance = prior if group is None else _ard_update(self, variance, prior, group)
         self.solve(variance)
@@ -54,13 +68,12 @@ class LaplacePosterior:
         half = self.covariance.sample(count // 2, torch.Generator().manual_seed(seed))
         return torch.cat([half, -half], dim=2)
 
+    def gaps(self) -> Tensor:
+        """(members, pairs): the left clip's lead, in log-odds."""
+        return (self.design @ self.weights[..., None])[..., 0]
+
     def _derivatives(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Each pair's gap, and the loss's slope and expected curvature in it: (members, pairs)."""
-        gap = (self.design @ self.weights[..., None])[..., 0]
-        chance, sure = p_left(gap, self.mistake_rate), torch.sigmoid(gap)
-        rise = (1 - 2 * self.mistake_rate) * sure * (1 - sure)
-        ratio = rise / (chance * (1 - chance))
-        return gap, (chance - self.target) * ratio, rise * ratio
+        return (gap := self.gaps()), *derivatives(gap, self.target, self.mistake_rate)
 
     def held_out_gap(self) -> Tensor:
         """(members, pairs): each pair's gap had it been left out, to first order."""

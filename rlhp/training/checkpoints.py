@@ -27,11 +27,12 @@ from rlhp.exchange import archives
 from rlhp.interfaces import MakeAgent, MakeRewardModel
 from rlhp.rewards.base import RewardNet
 from rlhp.rewards.kinds import make_reward
+from rlhp.rewards.upgrades import upgraded
 from rlhp.storage import files
 from rlhp.storage.folder import RunFolder
 from rlhp.types import prefixed, under
 
-FORMAT = 2
+FORMAT = 3
 KEPT = 3
 MILESTONES = 8  # earlier rounds, whose policy alone is kept for comparing
 log = logging.getLogger(__name__)
@@ -70,7 +71,14 @@ class Checkpoint:
                 raise ValueError("its checksum does not match")
             # Each must be within its limits.
             Config(agent=saved.agent, ppo={"net_arch": saved.about["net_arch"]}, reward=saved.about["reward"])
-        return saved
+            return saved if saved.about["format"] == FORMAT else saved._upgraded()
+
+    def _upgraded(self) -> Self:
+        tensors = self.tensors
+        if self.reward_settings.kind == "random_features" and (reward := self.part("reward")):
+            tensors = {name: tensor for name, tensor in tensors.items() if not name.startswith("reward/")}
+            tensors |= prefixed("reward", upgraded(reward))
+        return type(self)(tensors, self.about | {"format": FORMAT})
 
     def write(self, path: Path) -> None:
         metadata = {"rlhp": json.dumps(self.about), "checksum": self.checksum()}
