@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlhp.rewards.inputs import Steps
+from rlhp.rewards.inputs import INPUT_LIMIT, Steps
 
 SMOOTHNESS = 0.8  # a cosine's frequency, in radians per standard deviation
 AT_REST = 0.02  # of a typical change
 # How the prior's variance is shared out. A cosine varies about a quarter as much as a standardised input.
 CONSTANT_SHARE, LINEAR_SHARE, CURVE_SHARE, MIXED_SHARE = 0.25, 1.0, 2.0, 1.0
-ENDING_SHARE, JOLT_SHARE, WHERE_IT_ENDED_SHARE = 1.0, 0.5, 4.0
+PROGRESS_SHARE, ENDING_SHARE, JOLT_SHARE, WHERE_IT_ENDED_SHARE = 2.0, 1.0, 0.5, 4.0
 
 
 @dataclass(frozen=True)
@@ -130,6 +130,25 @@ def _frequencies(shares: np.ndarray, hidden: int, rng: np.random.Generator) -> n
         mixed = rng.choice(inputs, min(inputs, rng.choice([2, 2, 3, 6])), replace=False, p=shares)
         weights[mixed, unit] = rng.normal(size=len(mixed)) * (2 / len(mixed)) ** 0.5
     return SMOOTHNESS * weights
+
+
+@dataclass(frozen=True)
+class Progress(FixedFamily):
+    """How much nearer to zero a step brings each number, in standard deviations. Zero is often the target."""
+
+    followed: np.ndarray  # columns of the observation
+    inverse_std: np.ndarray  # (observed,)
+    per_step = False
+
+    def __len__(self) -> int:
+        return len(self.followed)
+
+    def __call__(self, steps: Steps) -> np.ndarray:
+        after, change = steps.raw[:, self.followed], steps.raw[:, len(self.inverse_std) + self.followed]
+        return ((abs(after - change) - abs(after)) * self.inverse_std[self.followed]).clip(-INPUT_LIMIT, INPUT_LIMIT)
+
+    def prior(self, member: int) -> Prior:
+        return Prior(np.arange(len(self)), np.full(len(self), PROGRESS_SHARE / max(len(self), 1)), np.arange(len(self)))
 
 
 @dataclass(frozen=True)

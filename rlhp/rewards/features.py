@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rlhp.rewards.families import Constant, Cosines, Endings, Family, FixedFamily, Linear, Prior
+from rlhp.rewards.families import Constant, Cosines, Endings, Family, FixedFamily, Linear, Prior, Progress
 from rlhp.rewards.inputs import Standardiser
 from rlhp.rewards.local_units import LocalUnits
 from rlhp.rewards.terms.family import Terms
@@ -20,15 +20,21 @@ class Features:
     standardiser: Standardiser
     linear: Linear
     cosines: Cosines
+    followed: np.ndarray  # the columns whose progress is a feature
     local_units: LocalUnits
     terms: Terms
 
     @functools.cached_property
     def fixed(self) -> dict[str, FixedFamily]:
-        observed = self.terms.observed
-        endings = Endings(self.cosines, self.standardiser.inverse_std[observed : 2 * observed])
-        named = {"constant": Constant(), "linear": self.linear, "cosines": self.cosines, "endings": endings}
-        return named | {"marks": self.local_units}
+        observed, inverse_std = self.terms.observed, self.standardiser.inverse_std
+        return {
+            "constant": Constant(),
+            "linear": self.linear,
+            "cosines": self.cosines,
+            "endings": Endings(self.cosines, inverse_std[observed : 2 * observed]),
+            "progress": Progress(self.followed, inverse_std[:observed]),
+            "marks": self.local_units,
+        }
 
     @functools.cached_property
     def families(self) -> dict[str, Family]:

@@ -1,6 +1,7 @@
 """Fit the default reward: choose its terms, and then weigh them and the fixed features together."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -18,17 +19,16 @@ from rlhp.rewards.terms.grammar import Term
 from rlhp.rewards.terms.layout import Layout
 from rlhp.rewards.terms.residual import TERM_SCALE
 from rlhp.rewards.terms.sample import MOST_PAIRS, Sample, spread_of
-from rlhp.rewards.terms.search import Answers, Model, Search
+from rlhp.rewards.terms.search import LEAST, Answers, Fitted, Model, Remainder, Search
 from rlhp.rewards.weights import SAMPLES, Ensemble, Weights, centre_of
 
 PRIOR_SCALE = 4.0  # log-odds between two clips whose features are a standard deviation apart throughout
-REMAINDER = ("linear", "cosines")  # the families that stand for what no term says
+SMOOTH, WHOLE = ("linear", "cosines"), Remainder(1.0)
 WIDE_CONSTANT = 16  # times its variance, beside terms: their own zero may be far from their mean
 SMALL_FIT = 2**16  # pairs times features. A larger one takes its samples from the models that pay
 FEWEST_PAIRS = 8  # that could bear a term out
 LEAST_SAMPLED_REMAINDER = 0.1  # so that pairs are still chosen to find what the terms have missed
 MODELS_KEPT = 8  # for the next search to take up
-ARD = False
 
 
 @dataclass(frozen=True)
@@ -47,19 +47,11 @@ class _Draw(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Models:
-    """The most likely first."""
-
-    models: Sequence[Model]
-    chances: np.ndarray
+class _Found:
+    paying: list[_Draw]
+    sampled: list[_Draw]
     units: Mapping[Term, float]  # the standard deviation of each term's sum over a clip
-    bold: tuple[Term, ...] = ()  # more than the labels bear out so far
-
-    def drawn(self, count: int, *, among: int | None, members: int) -> list[_Draw]:
-        """Of the first few, in proportion to their chances (systematic resampling), each with a member in turn."""
-        chances = self.chances[:among]
-        chosen = np.searchsorted(chances.cumsum() / chances.sum(), (np.arange(count) + 0.5) / count)
-        return [_Draw(self.models[at], turn % members) for turn, at in enumerate(chosen)]
+    models: list[tuple[Term, ...]]  # for the next search
 
 
 class Fitting:
@@ -73,17 +65,9 @@ class Fitting:
 
     def fit(self, layout: Layout, *, last: Sequence[Sequence[Term]], afresh: bool, seed: int) -> Fit:
         """The search for terms takes up the `last` fit's models."""
-        found, clips, members = self._search(layout, last, afresh), self._data.clips, self._settings.members
-        paying = sampled = found.drawn(members, among=members, members=members)
-        if len(self._pairs) * len(self._fixed_prior(0, 1, 1).features) <= SMALL_FIT:
-            sampled = found.drawn(SAMPLES, among=None, members=members)
-        sampled = [
-            _Draw(Model(terms, max(remainder, LEAST_SAMPLED_REMAINDER)), member)
-            for (terms, remainder), member in sampled
-        ]
-        draws = list(dict.fromkeys([*paying, *sampled]))
-        models = list(dict.fromkeys(one.model.terms for one in draws))
-        terms = list(dict.fromkeys(term for model in models for term in model))
+        found, clips = self._search(layout, last, afresh, seed), self._data.clips
+        draws = list(dict.fromkeys([*found.paying, *found.sampled]))
+        terms = list(dict.fromkeys(term for one in draws for term in one.model.terms))
         features = replace(self._features, terms=Terms.bounded(terms, some_steps(clips), observed=layout.observed))
         sums = np.hstack([self._sums, features.of_clips(clips, features.terms)]) if terms else self._sums
         ensemble = Ensemble(
@@ -92,38 +76,59 @@ class Fitting:
             self._data.p_left.double(),
             mistake_rate=self._settings.mistake_rate,
         )
-        ensemble.posterior.fit(ensemble.variance, ensemble.group if self._settings.ard and ARD else None)
-        payers, samplers = ([draws.index(one) for one in some] for some in (paying, sampled))
+        ard = self._settings.ard and any(one.model.remainder != LEAST for one in found.paying)
+        ensemble.posterior.fit(ensemble.variance, ensemble.group if ard else None)
+        payers, samplers = ([draws.index(one) for one in some] for some in (found.paying, found.sampled))
         samplers *= max(SAMPLES // len(samplers), 1)
         weights = ensemble.weights(centre_of(features, sums), paying=payers, sampled=samplers, seed=seed)
         held_out = ensemble.posterior.held_out_gap()[payers].mean(0).numpy()
-        return Fit(features, weights, [found.bold, *models[:MODELS_KEPT]], held_out)
+        return Fit(features, weights, found.models, held_out)
 
-    def _search(self, layout: Layout, last: Sequence[Sequence[Term]], afresh: bool) -> _Models:
-        settings, features = self._settings, self._features
-        if not settings.max_terms or len(self._pairs) < FEWEST_PAIRS:
-            return _Models([Model((), 1.0)], np.ones(1), {})
+    def _search(self, layout: Layout, last: Sequence[Sequence[Term]], afresh: bool, seed: int) -> _Found:
+        members = self._settings.members
+        if not self._settings.max_terms or len(self._pairs) < FEWEST_PAIRS:
+            return _Found(plain := _in_turn([Model((), WHOLE)] * members, members), plain, {}, [])
         some = spread_of(len(self._pairs), MOST_PAIRS)
-        variance, smooth = np.zeros(len(features)), np.zeros(len(features), bool)
-        for prior in (self._fixed_prior(member, 1, WIDE_CONSTANT) for member in range(settings.members)):
-            variance[prior.features] += prior.share / settings.members
-        for name in REMAINDER:
-            smooth[features.places[name]] = True
-        scaled = (_gaps(features, self._sums, self._pairs[some]) * np.sqrt(variance)).T
-        p_left = self._data.p_left.double().numpy()[some]
-        answers = Answers(p_left, settings.mistake_rate, scaled[smooth], scaled[~smooth & scaled.any(1)])
         sample = Sample(self._data.clips, self._pairs[some], observed=layout.observed)
-        found, bold = Search(layout, sample, answers, most_terms=settings.max_terms).run(last, afresh=afresh)
-        units = {term: sample.unit(term) for one in found for term in one.model.terms}
-        return _Models([one.model for one in found], np.exp([one.score - found[0].score for one in found]), units, bold)
+        search = Search(layout, sample, self._answers(some), most_terms=self._settings.max_terms)
+        fits, bold = search.run(last, afresh=afresh)
+        paying = sampled = _resampled(fits[:members], members)
+        if len(self._pairs) * len(self._fixed_prior(0, WHOLE, 1).features) <= SMALL_FIT:
+            sampled = _resampled(fits, SAMPLES)
+        units = {term: sample.unit(term) for one, _ in (*paying, *sampled) for term in one.model.terms}
+        plausible, rng = [], np.random.default_rng([seed, len(self._pairs)])
+        for one, count in sampled:
+            smooth, progress = one.model.remainder
+            for terms in search.sampled(one, count, rng):
+                units |= {term: units[likeliest] for term, likeliest in zip(terms, one.model.terms, strict=True)}
+                plausible.append(Model(terms, Remainder(max(smooth, LEAST_SAMPLED_REMAINDER), progress)))
+        kept = list(dict.fromkeys(one.model.terms for one, _ in (*paying, *sampled)))[:MODELS_KEPT]
+        paid = [one.model for one, count in paying for _ in range(count)]
+        return _Found(_in_turn(paid, members), _in_turn(plausible, members), units, [bold, *kept])
 
-    def _fixed_prior(self, member: int, remainder: float, constant: float) -> Prior:
-        widened = dict.fromkeys(REMAINDER, remainder) | {"constant": constant}
+    def _answers(self, some: np.ndarray) -> Answers:
+        """Those to some of the pairs, with the members' fixed features pooled."""
+        settings, features = self._settings, self._features
+        variance, everything = np.zeros(len(features)), Remainder(1.0, progress=True)
+        for prior in (self._fixed_prior(member, everything, WIDE_CONSTANT) for member in range(settings.members)):
+            variance[prior.features] += prior.share / settings.members
+        scaled = (_gaps(features, self._sums, self._pairs[some]) * np.sqrt(variance)).T
+
+        def rows(names: Iterable[str]) -> np.ndarray:
+            found = np.vstack([scaled[features.places[name]] for name in names])
+            return found[found.any(1)]
+
+        outcomes = [name for name in features.fixed if name not in (*SMOOTH, "progress")]
+        p_left = self._data.p_left.double().numpy()[some]
+        return Answers(p_left, settings.mistake_rate, rows(SMOOTH), rows(["progress"]), rows(outcomes))
+
+    def _fixed_prior(self, member: int, remainder: Remainder, constant: float) -> Prior:
+        widened = dict.fromkeys(SMOOTH, remainder.smooth) | {"progress": remainder.progress, "constant": constant}
         variances = {
             name: widened.get(name, 1) * (PRIOR_SCALE / (self._longest if family.per_step else 1)) ** 2
             for name, family in self._features.fixed.items()
         }
-        return self._features.prior(member, variances)
+        return self._features.prior(member, {name: variance for name, variance in variances.items() if variance})
 
     def _prior(self, model: Model, member: int, terms: list[Term], units: Mapping[Term, float]) -> Prior:
         fixed = self._fixed_prior(member, model.remainder, WIDE_CONSTANT if model.terms else 1)
@@ -138,3 +143,14 @@ def _gaps(features: Features, sums: np.ndarray, pairs: np.ndarray) -> np.ndarray
     """(pairs, features): left less right."""
     centred = sums - sums[:, features.places["constant"]] * centre_of(features, sums)
     return centred[pairs[:, 0]] - centred[pairs[:, 1]]
+
+
+def _resampled(fits: Sequence[Fitted], count: int) -> list[tuple[Fitted, int]]:
+    """Each with how often it is drawn, in proportion to its chance (systematic resampling). The best is first."""
+    chances = np.exp([one.score - fits[0].score for one in fits])
+    drawn = np.searchsorted(chances.cumsum() / chances.sum(), (np.arange(count) + 0.5) / count)
+    return [(fits[at], times) for at, times in Counter(drawn.tolist()).items()]
+
+
+def _in_turn(models: Sequence[Model], members: int) -> list[_Draw]:
+    return [_Draw(model, turn % members) for turn, model in enumerate(models)]

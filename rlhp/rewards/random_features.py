@@ -28,6 +28,7 @@ from rlhp.rewards.weights import Weights
 from rlhp.types import Clip, Observations, RewardFunction, prefixed, under
 
 AFRESH = 1.25  # each time that the labels have grown by this factor, the search also starts again from no terms
+MOST_FOLLOWED = 64  # numbers. Among more, progress in each is too easy to find by chance
 STEPS_FOR_SCALE = 4096
 TERM_LISTS = pydantic.TypeAdapter(list[tuple[Term, ...]])
 
@@ -42,6 +43,7 @@ class RandomFeatures(RewardNet):
             Standardiser(np.zeros(len(shares), np.float32), np.ones(len(shares), np.float32)),
             Linear(shares),
             Cosines.drawn(shares, members=settings.members, hidden=settings.hidden, rng=rng),
+            np.arange(observed if observed <= MOST_FOLLOWED else 0),
             LocalUnits.none(len(shares)),
             Terms((), np.empty((2, 0), np.float32), observed),
         )
@@ -143,7 +145,11 @@ class RandomFeatures(RewardNet):
     def state_dict(self) -> dict[str, Tensor]:
         features = self.features
         arrays = vars(features.standardiser) | vars(self.weights) | prefixed("marks", vars(features.local_units))
-        arrays |= {"frequencies": features.cosines.frequencies, "phases": features.cosines.phases}
+        arrays |= {
+            "frequencies": features.cosines.frequencies,
+            "phases": features.cosines.phases,
+            "followed": features.followed,
+        }
         arrays |= {"bounds": features.terms.bounds, "terms": terms_as_bytes([features.terms.terms, *self._models])}
         tensors = {name: torch.tensor(array) for name, array in arrays.items()}
         return tensors | dict(self.encoder.state_dict()) | {"scale": self.scale}
@@ -156,6 +162,7 @@ class RandomFeatures(RewardNet):
             Standardiser(arrays["mean"], arrays["inverse_std"]),
             self.features.linear,
             Cosines(arrays["frequencies"], arrays["phases"], self._settings.members),
+            arrays["followed"],
             LocalUnits(**under("marks", arrays)),
             Terms(terms, arrays["bounds"], self.encoder.observed),
         )

@@ -10,9 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlhp.rewards.inputs import INPUT_LIMIT
 from rlhp.rewards.random_features import terms_as_bytes
-from rlhp.rewards.terms.grammar import Axis, Distance, Factor, Term
 from rlhp.types import prefixed, under
 
 
@@ -23,37 +21,37 @@ def upgraded(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
     units = len(marks["centre"])
     followed, progress = np.unique(old.get("followed", np.empty((members, 0), int)), return_inverse=True)
     endings = 1 + inputs + cosines
-    first_unit = endings + 2 + cosines
-    first_term = first_unit + units
-    # A progress unit was a size's fall, in standard deviations.
-    per_std = old["inverse_std"][followed]
-    factors = np.concatenate([np.ones(first_term), -per_std])
+    first_progress = endings + 2 + cosines
+    first_unit = first_progress + len(followed)
 
-    centre, samples = np.zeros(len(factors)), []
+    centre, samples = np.zeros(first_unit + units), []
     for member, own in enumerate(np.arange(cosines).reshape(members, cosines // members)):
         places = [np.arange(1 + inputs), 1 + inputs + own]
         if "followed" in old:
-            places += [first_term + progress.reshape(members, -1)[member], endings + np.arange(2), endings + 2 + own]
-        at, weights = np.concatenate(places), np.zeros((len(factors), 1 + old["draws"].shape[2]))
+            places += [
+                first_progress + progress.reshape(members, -1)[member],
+                endings + np.arange(2),
+                endings + 2 + own,
+            ]
+        at, weights = np.concatenate(places), np.zeros((len(centre), 1 + old["draws"].shape[2]))
         centre[at] = old["centre"][member]
         np.add.at(weights, at, _head_and_samples(old, member))
         if units:
-            weights[first_unit:first_term] = _head_and_samples(marks, member)
-        samples.append(weights * factors[:, None])
+            weights[first_unit:] = _head_and_samples(marks, member)
+        samples.append(weights)
 
-    terms = [Term(Factor(Distance((Axis(column),))), progress=True) for column in followed.tolist()]
     numbers = {
         "frequencies": old["hidden_weight"],
         "phases": old["hidden_phase"],
         "centre": centre,
         "head": np.mean(samples, axis=0)[:, 0],
         "samples": np.hstack([one[:, 1:] for one in samples]) * old["draws"].any(),
-        "bounds": np.outer([-INPUT_LIMIT, INPUT_LIMIT], 1 / np.where(per_std, per_std, 1)),
+        "bounds": np.empty((2, 0)),
     } | prefixed("marks", {"centre": marks["centre"], "precision": marks["precision"], "share": np.zeros(units)})
     kept = {name.replace("retinas.", "filters."): one for name, one in state.items() if name.startswith("retinas.")}
     kept |= {name: state[name] for name in ("mean", "inverse_std", "scale")}
     made = {name: torch.tensor(array, dtype=torch.float32) for name, array in numbers.items()}
-    return kept | made | {"terms": torch.tensor(terms_as_bytes([terms]))}
+    return kept | made | {"followed": torch.tensor(followed), "terms": torch.tensor(terms_as_bytes([()]))}
 
 
 def _head_and_samples(arrays: Mapping[str, np.ndarray], member: int) -> np.ndarray:

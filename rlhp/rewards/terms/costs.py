@@ -69,7 +69,7 @@ class Costs:
         shares = np.array([SHARES[role] for role in numbers.role])
         wished = shares * np.where(numbers.is_still, SCENERY, 1)
         self._first = -np.log(wished / (wished.sum() + numbers.left_out))
-        self._flag = math.log(2 * max(numbers.is_flag.sum(), 1))
+        self._flag = np.log(2 * max(shares[numbers.is_flag].sum(), 1) / shares)
         apart, size = 1 - np.eye(count), np.log(numbers.std)
         alike = (numbers.role[:, None] == numbers.role) * (numbers.is_flag[:, None] == numbers.is_flag) * apart
         sibling = (
@@ -157,11 +157,14 @@ class Costs:
     def _term(self, term: Term) -> tuple[float, list[tuple[Hashable, float]]]:
         """Its cost by itself, and the cost of each choice in it that another term could have made already."""
         cost = PARAMETER * bool(term.baseline) - math.log(PROGRESS if term.progress else 1 - PROGRESS)
-        choices: list[tuple[Hashable, float]] = []
+        choices: list[tuple[Hashable, float]] = [("progress", -math.log(PROGRESS))] if term.progress else []
         for place, factor in enumerate(term.factors):
             gate, quantity = -math.log(CONDITION) * bool(place), factor.quantity
             if flag := self._flag_in(factor):
-                cost += (own := self._flag + (gate or -math.log(QUANTITIES[Axis])))
+                cost += (
+                    own := self._flag[self._numbers.place[quantity.axes[0].column]]
+                    + (gate or -math.log(QUANTITIES[Axis]))
+                )
                 choices.append((flag, own))
                 continue
             cost += gate + self._factor(factor)

@@ -143,7 +143,10 @@ class Factor(NamedTuple):
 
 
 class Term(NamedTuple):
-    """`(factor - baseline)` times each condition. For `progress`, the factor's change over the step takes its place."""
+    """`(factor - baseline)` times each condition. For `progress`, the factor's change over the step takes its place.
+
+    A step that terminates makes no progress: a crash is no way to slow down.
+    """
 
     factor: Factor
     conditions: tuple[Factor, ...] = ()
@@ -162,7 +165,7 @@ class Term(NamedTuple):
     def values(self, table: "Table") -> np.ndarray:
         values = table[self.factor]
         if self.progress:
-            values = values - table.before[self.factor]
+            values = (values - table.before[self.factor]) * table.goes_on
         elif self.baseline:
             values = values - self.baseline
         for condition in self.conditions:
@@ -184,6 +187,10 @@ class Table:
             values = np.ascontiguousarray(self.raw[:, part]) if isinstance(part, int) else part.values(self)
             self._known[part] = values
         return values
+
+    @functools.cached_property
+    def goes_on(self) -> np.ndarray:
+        return 1 - self.raw[:, -1]
 
     @functools.cached_property
     def before(self) -> "Table":

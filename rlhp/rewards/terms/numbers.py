@@ -20,6 +20,7 @@ SHARES: dict[Role, float] = {"observation": 1, "change": CHANGE_SHARE, "action":
 STILL = 0.01  # a step's change, in standard deviations, below which a number is scenery
 SAME, SAME_AS_A_CHANGE = 0.9999, 0.98  # correlations above which a number repeats another
 SAME_UNITS = 3  # times, by which two spreads may differ
+FLAT_WAVE = 0.05  # the spread of a cosine or a sine below which its number is no angle
 TURNS = (2 * math.pi, 360.0)
 
 
@@ -70,7 +71,8 @@ class Numbers:
         if not isinstance(column, int) or self.layout.inputs[column].role != "observation":
             return []
         period = _period(self._sample.table[column], self._sample.table[self.layout.observed + column])
-        return [Wave(column, period, False), Wave(column, period, True)] if period else []
+        waves = [Wave(column, period, sine) for sine in (False, True)] if period else []
+        return waves if all(self._sample.table[wave][self._sample.real].std() > FLAT_WAVE for wave in waves) else []
 
     def _vectors(self) -> list[tuple[Column, ...]]:
         """Those that the spaces declare, and the direction of each angle."""
@@ -87,8 +89,15 @@ class Numbers:
         return axis.column in self.place and (axis.other is None or axis.other in self.place)
 
     def is_observed(self, axes: Sequence[Axis]) -> bool:
+        return self._roles(axes) == {"observation"}
+
+    def is_circumstance(self, axes: Sequence[Axis]) -> bool:
+        """Whether a wish could depend on these. One that held only under some action would be too easy to evade."""
+        return self._roles(axes) <= {"observation", "ending"}
+
+    def _roles(self, axes: Sequence[Axis]) -> set[Role]:
         columns = (column for axis in axes for column in (axis.column, axis.other) if column is not None)
-        return all(self.layout.input_of(column).role == "observation" for column in columns)
+        return {self.layout.input_of(column).role for column in columns}
 
     def flags(self, place: int) -> Iterator[Factor]:
         """That it is set, and that it is not."""

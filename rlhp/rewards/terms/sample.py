@@ -11,6 +11,7 @@ MOST_PAIRS = 512
 MOST_ROWS, MOST_VALUES = 8192, 2**23
 FEWEST_ROWS = 4  # of a clip
 JITTER_SHARE = 0.3  # of a step's spread, which a clip's sum of it is taken to have at least
+ROUNDING = 1e-6  # of a value: a smaller spread is none
 TERMS_AT_ONCE = 64
 
 
@@ -71,6 +72,7 @@ class Sample:
     def summed(self, values: np.ndarray, *, progress: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """The gaps (quantities, pairs) and the units of some values (quantities, rows). One that does not vary has
         gaps of 0."""
+        rounding = ROUNDING * abs(values[:, 0]) * self._lengths.mean() + 1e-15
         if progress:
             sums = np.einsum("qcr,cr->qc", values.reshape(-1, *self.steps.shape), self.counted)
             variance = np.square(sums).mean(1)
@@ -79,5 +81,5 @@ class Sample:
             sums = np.einsum("qcr,cr->qc", values.reshape(-1, *self.steps.shape), self.steps)
             by_step = np.einsum("qr,qr->q", values, values) / values.shape[1]
             variance = np.maximum(np.square(sums).mean(1), (JITTER_SHARE * self._lengths.mean()) ** 2 * by_step)
-        units = np.where(variance > 1e-30, np.sqrt(variance), np.inf)
+        units = np.where(variance > np.square(rounding), np.sqrt(variance), np.inf)
         return np.nan_to_num(self.gaps(sums) / units[:, None], nan=0).astype(float), units

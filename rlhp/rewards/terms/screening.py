@@ -168,7 +168,9 @@ class Screen:
     def _second_moments(self, context: Context) -> np.ndarray:
         """(numbers + 1, numbers + 1, pairs): the gap in each product's mean over a clip, or in its change."""
         sample, numbers = self._sample, self._numbers
-        weights = sample.counted if context.progress else sample.steps / sample.steps.sum(1).mean()
+        weights = sample.steps / sample.steps.sum(1).mean()
+        if context.progress:
+            weights = sample.counted * sample.table.goes_on.reshape(weights.shape)
         for condition in context.conditions:
             weights = weights * sample.table[condition].reshape(weights.shape)
 

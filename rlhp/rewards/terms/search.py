@@ -20,21 +20,33 @@ from rlhp.rewards.terms.sample import Sample
 from rlhp.rewards.terms.screening import Screen
 from rlhp.rewards.terms.tuning import Tuner, parameter_count
 
-REMAINDERS = (1.0, 0.1, 0.01)  # of the smooth features' prior variance
 COMPONENTS = 16  # that stand for the smooth features, and for the other fixed ones
 TUNED, FITTED = 3, 10  # of the most promising terms for a place in the model
 MOST_SUBSETS = 64
 REFINEMENTS = 3  # of a new term, before it is judged
 HOPELESS = 6.0  # nats behind, that no refinement is likely to make up
-PROGRESS = 0.3  # nats, that count as an improvement
+IMPROVEMENT = 0.3  # nats
+TUNED_TOGETHER = 2  # of them, for a new place
+PROGRESS_COST = 3.0  # nats. Progress in every number can explain almost any handful of labels
 BOLD = 0.5  # of the terms' costs, that count while a model grows: a term may only pay once the next has been found
 CAUTIOUS = 0.8  # of them, that count in the end: many terms say nearly the same, and their chances add up
 COST_OF_NO_TERMS = -3.0  # nats. It keeps chance patterns in the first few labels from passing for terms
 
 
+class Remainder(NamedTuple):
+    """How much a model leaves to the fixed features that stand for what no term says."""
+
+    smooth: float  # of the linear features' and the cosines' prior variance
+    progress: bool = False
+
+
+LEAST = Remainder(0.01)
+REMAINDERS = (Remainder(1.0), Remainder(0.1), LEAST, Remainder(1.0, progress=True), Remainder(0.1, progress=True))
+
+
 class Model(NamedTuple):
     terms: tuple[Term, ...]
-    remainder: float
+    remainder: Remainder
 
 
 @dataclass(frozen=True)
@@ -56,6 +68,7 @@ class Answers:
     mistake_rate: float
     # (features, pairs): the fixed features' gaps, each times its weight's prior standard deviation.
     smooth: np.ndarray
+    progress: np.ndarray
     outcomes: np.ndarray
 
 
@@ -63,10 +76,12 @@ class Search:
     def __init__(self, layout: Layout, sample: Sample, answers: Answers, *, most_terms: int) -> None:
         self._sample, self._most_terms = sample, most_terms
         self._p_left, self._mistake_rate = torch.from_numpy(answers.p_left), answers.mistake_rate
-        self._smooth, self._outcomes = _components(answers.smooth), _components(answers.outcomes)
+        self._smooth, self._progress, self._outcomes = map(
+            _components, (answers.smooth, answers.progress, answers.outcomes)
+        )
         self._caution = BOLD
         self._tried: dict[Hashable, Fitted] = {}
-        self._level = Fitted(Model((), REMAINDERS[-1]), 0, 0, np.zeros(len(answers.p_left)))
+        self._level = Fitted(Model((), LEAST), 0, 0, np.zeros(len(answers.p_left)))
         self._numbers = Numbers(layout, sample, self._relevance(layout))
         self._costs = Costs(self._numbers)
         self._proposals = Proposals(sample, self._numbers, Screen(sample, self._numbers, self._costs))
@@ -88,14 +103,16 @@ class Search:
         bold = empty = replace(self._fit([self._level.model], self._level), cost=0)
         if len(self._numbers):
             if any(last):
-                bold = self._grown(
-                    self._revised(self._fit([Model(terms, REMAINDERS[-1]) for terms in last], empty)), known
-                )
+                bold = self._grown(self._revised(self._fit([Model(terms, LEAST) for terms in last], empty)), known)
             if afresh or not any(last):
                 bold = self._best(bold, self._revised(self._grown(empty, known)))
             self._prune(bold, empty)
         found = (one for one in self._tried.values() if one.model != empty.model)
         return sorted(found, key=lambda one: -one.score), bold.model.terms
+
+    def sampled(self, fitted: Fitted, count: int, rng: np.random.Generator) -> list[tuple[Term, ...]]:
+        """Its terms, with other plausible points, levels and widths."""
+        return self._tuner.sampled(fitted.model.terms, self._residual(fitted, ()), count, rng)
 
     def _prune(self, bold: Fitted, empty: Fitted) -> None:
         """Try the bold model's subsets at their full cost, and revise the best."""
@@ -115,13 +132,13 @@ class Search:
     def _grown(self, fitted: Fitted, known: Sequence[Term]) -> Fitted:
         """Add terms for as long as that pays. A new one is refined first, since its first form may be only a part."""
         while (place := len(terms := fitted.model.terms)) < self._most_terms:
-            residual = self._residual(fitted, terms)
+            residual = self._residual(fitted, terms, loosely=True)
             trial = self._best_with(fitted, place, residual, [*known, *self._proposals.new(residual, terms)])
             for _ in range(REFINEMENTS):
                 if self._merit(trial) < self._merit(fitted) - HOPELESS or len(trial.model.terms) <= place:
                     break
                 before, trial = trial, self._varied(trial, place)
-                if self._merit(trial) < self._merit(before) + PROGRESS:
+                if self._merit(trial) < self._merit(before) + IMPROVEMENT:
                     break
             if self._merit(trial) <= self._merit(fitted) or len(trial.model.terms) <= place:
                 break
@@ -171,24 +188,30 @@ class Search:
         for rank in [rank for rank, term in enumerate(chosen) if parameter_count(term)][:TUNED]:
             (chosen[rank],) = self._tuner.tuned((chosen[rank],), residual)
         models = [Model((*terms[:place], term, *terms[place + 1 :]), remainder) for term in chosen]
+        if place == len(terms) and any(map(parameter_count, others)):
+            whole = self._residual(fitted, ())
+            models += [Model(self._tuner.tuned(one.terms, whole), remainder) for one in models[:TUNED_TOGETHER]]
         return self._fit(models, fitted) if models else fitted
 
     def _is_possible(self, term: Term) -> bool:
         numbers = self._numbers
         if not term.columns <= numbers.place.keys() or not all(factor.is_sound for factor in term.factors):
             return False
+        if not all(numbers.is_circumstance(condition.quantity.axes) for condition in term.conditions):
+            return False
         return not term.progress or numbers.is_observed(term.factor.quantity.axes)
 
-    def _features(self, terms: Sequence[Term], remainder: float) -> np.ndarray:
-        """(features, pairs), each times its weight's prior standard deviation."""
-        return np.vstack([self._outcomes, remainder**0.5 * self._smooth, TERM_SCALE * self._sample.features(terms)])
+    def _features(self, terms: Sequence[Term], remainder: Remainder) -> np.ndarray:
+        """(features, pairs), each times its weight's prior standard deviation. The terms come first."""
+        fixed = [self._outcomes, remainder.smooth**0.5 * self._smooth, *[self._progress] * remainder.progress]
+        return np.vstack([TERM_SCALE * self._sample.features(terms), *fixed])
 
-    def _residual(self, fitted: Fitted, kept: Sequence[Term]) -> Residual:
-        slope, curvature = (
-            one.numpy() for one in derivatives(torch.from_numpy(fitted.gaps), self._p_left, self._mistake_rate)
-        )
-        root = np.sqrt(curvature + 1e-30)
-        return Residual(self._features(kept, fitted.model.remainder), curvature, root * fitted.gaps - slope / root)
+    def _residual(self, fitted: Fitted, kept: Sequence[Term], *, loosely: bool = False) -> Residual:
+        """`loosely` lets the kept terms' parameters move too. They may have bent to stand in for a missing term."""
+        slope, curvature = map(np.asarray, derivatives(torch.from_numpy(fitted.gaps), self._p_left, self._mistake_rate))
+        root, explained = np.sqrt(curvature + 1e-30), [self._features(kept, fitted.model.remainder)]
+        explained += [TERM_SCALE * self._tuner.slopes(term) for term in kept if loosely]
+        return Residual(np.vstack(explained), curvature, root * fitted.gaps - slope / root)
 
     def _fit(self, models: Sequence[Model], near: Fitted) -> Fitted:
         """By Laplace's approximation, starting from a fit that is `near`. Returns the best."""
@@ -201,11 +224,12 @@ class Search:
         variance = torch.ones_like(posterior.weights)
         posterior.start_near(torch.from_numpy(near.gaps), variance)
         evidence, fits = posterior.log_evidence(variance).tolist(), []
-        weights = posterior.weights[:, len(self._outcomes) + len(self._smooth) :].tolist()
+        weights = posterior.weights.tolist()
         for model, log_evidence, gaps, own in zip(models, evidence, posterior.gaps().numpy(), weights, strict=True):
             log_evidence -= sum(map(cost_of_sign, model.terms, own))
             cost = self._costs(model.terms) - math.lgamma(len(model.terms) + 1)  # they could come in any order
-            fits.append(fitted := Fitted(model, log_evidence, cost if model.terms else COST_OF_NO_TERMS, gaps))
+            cost = (cost if model.terms else COST_OF_NO_TERMS) + PROGRESS_COST * model.remainder.progress
+            fits.append(fitted := Fitted(model, log_evidence, cost, gaps))
             key = frozenset(map(skeleton, model.terms)), model.remainder
             self._tried[key] = max(fitted, self._tried.get(key, fitted), key=lambda one: one.score)
         return self._best(*fits)

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from rlhp.rewards.terms.costs import Costs
-from rlhp.rewards.terms.grammar import Axis, Factor, Term
+from rlhp.rewards.terms.grammar import Axis, Distance, Factor, Term
 from rlhp.rewards.terms.numbers import Numbers
 from rlhp.rewards.terms.residual import Residual
 from rlhp.rewards.terms.sample import Sample
@@ -24,6 +25,15 @@ def parameter_count(term: Term) -> int:
     return axes + sum(bool(one.level) + bool(one.width) for one in term.factors) + bool(term.baseline)
 
 
+class _Linearised(NamedTuple):
+    """Some terms, each followed by its slope in each of its parameters, as the features of a regression."""
+
+    spreads: list[list[float]]
+    starts: np.ndarray  # of each term's features but the first's
+    weights: np.ndarray
+    covariance: np.ndarray
+
+
 class Tuner:
     def __init__(self, sample: Sample, numbers: Numbers, costs: Costs) -> None:
         self._sample, self._numbers, self._costs = sample, numbers, costs
@@ -31,18 +41,8 @@ class Tuner:
     def tuned(self, terms: tuple[Term, ...], residual: Residual) -> tuple[Term, ...]:
         """`residual` is of a model without these."""
         for _ in range(STEPS if any(map(parameter_count, terms)) else 0):
-            spreads = list(map(self._spreads, terms))
-            slopes = list(map(self._with_slopes, terms, spreads))
-            weights = np.split(residual.weights(np.vstack(slopes)), np.cumsum(list(map(len, slopes)))[:-1])
-            # A parameter's shift is its slope's weight over the term's, and goes no further than its range.
-            steps = [own[1:] / math.copysign(max(*abs(own), 1e-9), own[0]) for own in weights]
-            tried = [terms] + [
-                tuple(
-                    self._moved(term, iter((size * step).tolist()), spread)
-                    for term, step, spread in zip(terms, steps, spreads, strict=True)
-                )
-                for size in STEP_SIZES
-            ]
+            near = self._linearised(terms, residual)
+            tried = [terms, *(self._shifted(terms, near, size * near.weights) for size in STEP_SIZES)]
             tried.append(tuple(map(self._drawn_in, tried[-1])))
             features = self._sample.features([term for some in tried for term in some])
             gains = residual.joint_gains(features.reshape(len(tried), len(terms), -1))
@@ -51,6 +51,34 @@ class Tuner:
             if gains.max() < gains[0] + SMALLEST_GAIN:
                 break
         return terms
+
+    def sampled(
+        self, terms: tuple[Term, ...], residual: Residual, count: int, rng: np.random.Generator
+    ) -> list[tuple[Term, ...]]:
+        """With other plausible parameters, so that pairs are chosen to pin those down too."""
+        if not any(map(parameter_count, terms)):
+            return [terms] * count
+        near = self._linearised(terms, residual)
+        noise = rng.normal(size=(count, len(near.weights))) @ np.linalg.cholesky(near.covariance).T
+        return [self._shifted(terms, near, one) for one in noise]
+
+    def slopes(self, term: Term) -> np.ndarray:
+        """(parameters, pairs): how its gaps change with each."""
+        return self._with_slopes(term, self._spreads(term))[1:]
+
+    def _linearised(self, terms: tuple[Term, ...], residual: Residual) -> _Linearised:
+        spreads = list(map(self._spreads, terms))
+        slopes = list(map(self._with_slopes, terms, spreads))
+        return _Linearised(spreads, np.cumsum(list(map(len, slopes)))[:-1], *residual.posterior(np.vstack(slopes)))
+
+    def _shifted(self, terms: tuple[Term, ...], near: _Linearised, weights: np.ndarray) -> tuple[Term, ...]:
+        """A parameter's shift is its slope's weight over the term's, and goes no further than its range."""
+        moved = []
+        by_term = np.split(near.weights, near.starts), np.split(weights, near.starts)
+        for term, spreads, likeliest, own in zip(terms, near.spreads, *by_term, strict=True):
+            shifts = own[1:] / math.copysign(max(abs(likeliest[0]), *abs(own[1:]), 1e-9), likeliest[0])
+            moved.append(self._moved(term, iter(shifts.tolist()), spreads))
+        return tuple(moved)
 
     def _drawn_in(self, term: Term) -> Term:
         """With its points nearer to where their prior has them."""
@@ -92,6 +120,7 @@ class Tuner:
     def _moved_factor(self, factor: Factor, shifts: Iterator[float], spread: float) -> Factor:
         quantity = factor.quantity.with_axes([self._moved_axis(axis, shifts) for axis in factor.quantity.axes])
         level = factor.level and factor.level + 0.7 * spread * next(shifts)
+        level = max(level, 0.0) if isinstance(quantity, Distance) else level
         width = factor.width and min(
             max(factor.width * math.exp(0.7 * next(shifts)), NARROWEST * spread), WIDEST * spread
         )
