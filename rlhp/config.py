@@ -260,6 +260,11 @@ def asks(config: Config) -> bool:
     return traits(config).takes_labels and config.labeler != "none"
 
 
+def learns_from_labels_alone(config: Config) -> bool:
+    """If not, the agent may have skills that the labels could not teach it again."""
+    return traits(config).takes_labels and not (config.demos or config.expert)
+
+
 def label_budget(config: Config) -> int:
     return config.labels if traits(config).takes_labels else 0
 

@@ -34,6 +34,8 @@ def choose_device(section: str, settings: PpoSettings | SacSettings, observation
 
 
 class BuiltInLearner(Learner):
+    falling_share = 1.0  # of the steps, the last, over which the learning rate falls
+
     def __init__(
         self,
         collector: Collector,
@@ -73,7 +75,7 @@ class BuiltInLearner(Learner):
 
     def learning_rate(self, budget: int) -> float:
         progress = max(self.steps - self._rewound_by, 0) / max(budget - self._rewound_by, 1)
-        return self._first_rate * max(1 - progress, LAST_RATE)
+        return self._first_rate * min(max((1 - progress) / self.falling_share, LAST_RATE), 1)
 
     def rewind(self, *, steps: int, share: float) -> None:
         self._rewound_by = steps

@@ -85,6 +85,12 @@ class Learner(abc.ABC):
     @abc.abstractmethod
     def _learn_rollout(self, *, until: int, budget: int) -> None: ...
 
+    def expect_changes(self) -> None:  # noqa: B027
+        """The reward will keep changing for most of the run."""
+
+    def loosen(self, share: float) -> None:  # noqa: B027
+        """The reward has changed, after this share of the run's steps on the last one."""
+
     @abc.abstractmethod
     def rewind(self, *, steps: int, share: float) -> None:
         """Make a settled agent move again: the budget has grown by `steps`, and `share` of the labels are news."""

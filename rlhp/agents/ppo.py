@@ -22,6 +22,8 @@ from rlhp.config import PpoSettings
 from rlhp.types import prefixed, under
 
 VALUE_SIZE = 3.0  # the value of a typical reward for ever: keeps the critic's targets alike at any discount
+FALLING_SHARE = 0.3  # where labels change the reward
+SHRINKING, SMALLEST_SHRINK = 4.0, 0.85  # of the policy's last layer: its rate over a whole run, and one round's factor
 
 
 def make_ppo(env: VecEnv, view: AgentView, settings: PpoSettings, *, seed: int) -> PPO:
@@ -83,6 +85,13 @@ class PPOLearner(BuiltInLearner):
 
     def _take_in(self, vectors: np.ndarray) -> None:
         self.policy.update_statistics(vectors, preserve_outputs=self._settings.preserve_outputs)
+
+    def expect_changes(self) -> None:
+        self.falling_share = FALLING_SHARE
+
+    def loosen(self, share: float) -> None:
+        """PPO only tries what is near its habits, and one that pushes at a wall would never find out."""
+        self.policy.shrink(max(math.exp(-SHRINKING * share), SMALLEST_SHRINK))
 
     def rewind(self, *, steps: int, share: float) -> None:
         """benchmarks/going_on.py holds both remedies."""

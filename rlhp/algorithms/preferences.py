@@ -12,7 +12,7 @@ from rlhp.agents.ppo import PPOLearner
 from rlhp.algorithms import goals
 from rlhp.algorithms.labeling import LabelCollector
 from rlhp.algorithms.reward_trainer import RewardTrainer
-from rlhp.config import n_envs
+from rlhp.config import learns_from_labels_alone, n_envs
 from rlhp.envs.recording import Episode
 from rlhp.envs.sizing import exploration_steps
 from rlhp.errors import InputError
@@ -43,7 +43,9 @@ class Preferences(Algorithm):
         self._goals: list[Clip] = []  # explored episodes that ended themselves, until the agent first trains
         self._net = make_reward(learner.collector.env_info.spaces, config.reward, parts.reward_model, seed=config.seed)
         self._reward = RewardTrainer(session.db, self._net, config)
-        selector = make_selector(config, parts.selector, labels=lambda: session.labels)
+        if learns_from_labels_alone(config):
+            learner.expect_changes()
+        selector = make_selector(config, parts.selector, has_trained=lambda: self.phase == "train")
         queue = QueryQueue(session.db, config, learner, self._reward.sample_returns, selector)
         self._labeling = (
             LabelCollector(session, queue, parts.gatherer, rollout_steps=learner.rollout_steps)
@@ -88,6 +90,7 @@ class Preferences(Algorithm):
             yield
 
     def before_round(self) -> None:
+        session, known = self._session, self._reward.fitted_on
         if self._labeling:
             self._labeling.collect(meanwhile=self._follow_marks)
         self._fit()
@@ -99,6 +102,13 @@ class Preferences(Algorithm):
                 "--labeler browser."
             )
         self.learner.set_reward(self._net.reward_function())
+        if (
+            known
+            and known != self._reward.fitted_on
+            and self.phase == "train"
+            and learns_from_labels_alone(session.config)
+        ):
+            self.learner.loosen(session.schedule(self.learner.rollout_steps).round_steps / session.config.steps)
         self.phase = self._next_phase()
         self._queue_pairs()  # before the agent starts, so that people label while it trains
 

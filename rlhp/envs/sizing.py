@@ -3,7 +3,15 @@
 import math
 from collections.abc import Container
 
-from rlhp.config import Config, agent_section, is_python_object, n_envs, rollout_steps, updated
+from rlhp.config import (
+    Config,
+    agent_section,
+    is_python_object,
+    learns_from_labels_alone,
+    n_envs,
+    rollout_steps,
+    updated,
+)
 from rlhp.envs import spaces
 from rlhp.envs.info import EnvInfo
 
@@ -14,6 +22,7 @@ REPLAY_STEPS, REPLAY_BYTES = 10**6, 400 * 10**6
 ARRAY_BYTES = 128  # NumPy's own, for each
 FEWEST_CLIP_STEPS, LONGEST_SECONDS = 12, 8
 COSTLY_MAKE_SECONDS, FEW_COPIES = 3, 4
+SHORT_RUN, FOR_SHORT_RUNS = 200_000, {"n_steps": 64, "n_epochs": 6}
 
 
 def resolve(config: Config, env_info: EnvInfo, *, chosen: Container[str] | None = None) -> Config:
@@ -25,6 +34,8 @@ def resolve(config: Config, env_info: EnvInfo, *, chosen: Container[str] | None 
     if chosen is not None and "video.seconds" not in chosen:
         seconds = max(config.video.seconds, min(round(FEWEST_CLIP_STEPS / fps, 3), LONGEST_SECONDS))
         config = updated(config, {"video": {"seconds": seconds}})
+    if chosen is not None and learns_from_labels_alone(config) and config.agent == "ppo" and config.steps <= SHORT_RUN:
+        config = _with_short_rollouts(config, chosen)
     if chosen is not None and env_info.make_cpu_seconds > COSTLY_MAKE_SECONDS:
         config = _with_few_copies(config, chosen)
     horizons, most = (4, 0.996) if env_info.ends_early else (10, 0.99)  # an ending must count from afar
@@ -33,6 +44,13 @@ def resolve(config: Config, env_info: EnvInfo, *, chosen: Container[str] | None 
     if explore is None:
         explore = min(EXPLORE_SHARE, exploration_steps(config, env_info) / config.steps)
     return updated(config, {"ppo": {"gamma": gamma}, "video": {"fps": fps}, "queries": {"explore": explore}})
+
+
+def _with_short_rollouts(config: Config, chosen: Container[str]) -> Config:
+    """An update moves the policy only so far, and a short run needs enough of them to follow a reward that changes."""
+    if any(f"ppo.{key}" in chosen for key in ("n_envs", *FOR_SHORT_RUNS)):
+        return config
+    return updated(config, {"ppo": FOR_SHORT_RUNS})
 
 
 def _with_few_copies(config: Config, chosen: Container[str]) -> Config:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 FIRST_SHARE = 0.15  # of the labels, before any training
 FIRST_AT_LEAST = 4
-MOST_FIRST_SHARE, MOST_FIRST = 0.6, 60  # where the first labels do not make sense yet
+MOST_FIRST_SHARE, MOST_FIRST = 0.5, 60  # where the first labels do not make sense yet
 FEWEST_MORE, MORE_SHARE = 3, 1 / 6  # between two looks at whether they do
 LABELING_ENDS = 0.8  # of the steps; the rest lets the agent settle on the final reward
 FRONT_LOADING = 1.0
@@ -31,9 +31,8 @@ class Schedule:
 
     def more_first(self, labels: int) -> int | None:
         """The next value of `first` with this many labels in, unless the rest must be kept for later."""
-        if labels >= min(MOST_FIRST_SHARE * self.labels, MOST_FIRST):
-            return None
-        return min(labels + max(FEWEST_MORE, int(MORE_SHARE * labels)), self.labels)
+        most = int(min(MOST_FIRST_SHARE * self.labels, MOST_FIRST))
+        return min(labels + max(FEWEST_MORE, int(MORE_SHARE * labels)), most) if labels < most else None
 
     def labels_due(self, steps: int) -> int:
         """The labels that must be in before training goes on from `steps`."""

@@ -17,20 +17,17 @@ from rlhp.errors import InputError
 from rlhp.interfaces import QuerySelector
 from rlhp.types import Clip
 
-BALD_ALONE = 30  # labels. With fewer, the model is too unsure of anything for its blind spots to matter
 RANDOM_SHARE, BEST_SHARE = 0.1, 0.6  # of the mixed pairs
 BEST_CLIPS = 0.4  # of the candidates
 HOPE = 0.9  # the quantile of a clip's plausible returns by which it ranks
 SETTLED = 0.5  # how much of a chosen pair's posterior spread counts as gone when choosing the next
 
 
-def make_selector(
-    config: Config, own: QuerySelector | None, *, labels: Callable[[], int], agent: bool = True
-) -> QuerySelector:
-    """With no `agent` to exploit the reward's blind spots, `mixed` is BALD throughout."""
+def make_selector(config: Config, own: QuerySelector | None, *, has_trained: Callable[[], bool]) -> QuerySelector:
+    """Until an agent has trained on the reward, and could be exploiting its blind spots, `mixed` is BALD alone."""
 
     def select(clips: Sequence[Clip], returns: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[int, int]]:
-        rule = mixed if config.queries.selector == "mixed" and agent and labels() >= BALD_ALONE else bald
+        rule = mixed if config.queries.selector == "mixed" and has_trained() else bald
         return rule(clips, returns, rng, mistake_rate=config.reward.mistake_rate)
 
     if own is not None:

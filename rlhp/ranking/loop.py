@@ -59,7 +59,7 @@ class Sitting:
             )
             reader.hurry(first)
             ranker = Ranker(db, config, self._recorded, stack.enter_context(reader))
-            selector = make_selector(config, self._parts.selector, labels=lambda: session.labels, agent=False)
+            selector = make_selector(config, self._parts.selector, has_trained=lambda: False)
             adviser = Adviser(reader.done, ranker.sample_scores, selector)
             done_at: float | None = None
             while catalog.version(db) == self._recorded.version:
