@@ -28,7 +28,7 @@ from rlhp.storage.environment import run_id
 from rlhp.storage.folder import RunFolder
 from rlhp.storage.remote import Remote, inside
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "rlhp-copy.json"
 PIECE_BYTES = 2**20
 MANIFEST_BYTES = 10**8

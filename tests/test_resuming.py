@@ -56,6 +56,7 @@ APPLIED = {
     "reward.kind": "mlp",
     "reward.members": 2,
     "reward.hidden": 8,
+    "reward.max_terms": 0,
     "reward.mistake_rate": 0.3,
     "queries.front_load": False,
     "queries.rounds": 1,

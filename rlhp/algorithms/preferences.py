@@ -113,8 +113,10 @@ class Preferences(Algorithm):
         self._queue_pairs()  # before the agent starts, so that people label while it trains
 
     def _is_too_early(self) -> bool:
-        """An agent that trains on a wrong guess soon shows nothing else, so the first labels must make sense."""
-        return self.phase == "explore" and self._reward.is_unsure and not self._reward.mostly_ties
+        """An agent that trains on a wrong guess soon shows nothing else, so the first labels must make sense. One
+        with a replay buffer can go back on a guess, and its own clips are worth more than explored ones."""
+        unsure = self._reward.is_unsure and not self._reward.mostly_ties
+        return self.phase == "explore" and unsure and not self.learner.replay
 
     def _fit(self) -> None:
         db, seen = self._session.db, self._reward.marked

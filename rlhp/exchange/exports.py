@@ -28,7 +28,7 @@ from rlhp.storage import catalog, clips, environment, episodes, files, marks, ro
 from rlhp.storage.history import Label
 from rlhp.types import Episodes, LazyList
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST, CONFIG, CARD = "rlhp.json", "config.toml", "README.md"
 POLICY, PLAIN_POLICY, REWARD = "policy.safetensors", "policy_sb3.zip", "reward.safetensors"
 LABELS, HISTORY, CLIPS, METRICS = "labels.csv", "history.json", "clips.npz", "metrics.csv"

@@ -17,7 +17,7 @@ from rlhp.errors import InputError
 from rlhp.interfaces import QuerySelector
 from rlhp.types import Clip
 
-RANDOM_SHARE, BEST_SHARE = 0.1, 0.6  # of the mixed pairs
+RANDOM_SHARE, BEST_SHARE = 0.2, 0.45  # of the mixed pairs
 BEST_CLIPS = 0.4  # of the candidates
 HOPE = 0.9  # the quantile of a clip's plausible returns by which it ranks
 SETTLED = 0.5  # how much of a chosen pair's posterior spread counts as gone when choosing the next

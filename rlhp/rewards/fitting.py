@@ -1,5 +1,6 @@
 """Fit the default reward: choose its terms, and then weigh them and the fixed features together."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +20,7 @@ from rlhp.rewards.terms.grammar import Term
 from rlhp.rewards.terms.layout import Layout
 from rlhp.rewards.terms.residual import TERM_SCALE
 from rlhp.rewards.terms.sample import MOST_PAIRS, Sample, spread_of
-from rlhp.rewards.terms.search import LEAST, Answers, Fitted, Model, Remainder, Search
+from rlhp.rewards.terms.search import Answers, Fitted, Model, Remainder, Search
 from rlhp.rewards.weights import SAMPLES, Ensemble, Weights, centre_of
 
 PRIOR_SCALE = 4.0  # log-odds between two clips whose features are a standard deviation apart throughout
@@ -27,7 +28,11 @@ SMOOTH, WHOLE = ("linear", "cosines"), Remainder(1.0)
 WIDE_CONSTANT = 16  # times its variance, beside terms: their own zero may be far from their mean
 SMALL_FIT = 2**16  # pairs times features. A larger one takes its samples from the models that pay
 FEWEST_PAIRS = 8  # that could bear a term out
-LEAST_SAMPLED_REMAINDER = 0.1  # so that pairs are still chosen to find what the terms have missed
+LABELS_FOR_WHOLE = (
+    600  # No few terms are quite right, and the more labels there are, the less a remainder is led astray
+)
+LEAST_SAMPLED = Remainder(0.1)  # so that pairs are still chosen to find what the terms have missed
+LABELS_A_DEGREE = 50
 MODELS_KEPT = 8  # for the next search to take up
 
 
@@ -76,7 +81,7 @@ class Fitting:
             self._data.p_left.double(),
             mistake_rate=self._settings.mistake_rate,
         )
-        ard = self._settings.ard and any(one.model.remainder != LEAST for one in found.paying)
+        ard = self._settings.ard and any(one.model.remainder.smooth >= LEAST_SAMPLED.smooth for one in found.paying)
         ensemble.posterior.fit(ensemble.variance, ensemble.group if ard else None)
         payers, samplers = ([draws.index(one) for one in some] for some in (found.paying, found.sampled))
         samplers *= max(SAMPLES // len(samplers), 1)
@@ -92,18 +97,23 @@ class Fitting:
         sample = Sample(self._data.clips, self._pairs[some], observed=layout.observed)
         search = Search(layout, sample, self._answers(some), most_terms=self._settings.max_terms)
         fits, bold = search.run(last, afresh=afresh)
-        paying = sampled = _resampled(fits[:members], members)
+        paying = sampled = _resampled(fits, members, among=members)
         if len(self._pairs) * len(self._fixed_prior(0, WHOLE, 1).features) <= SMALL_FIT:
-            sampled = _resampled(fits, SAMPLES)
+            sampled = _resampled(fits, SAMPLES, among=len(fits))
         units = {term: sample.unit(term) for one, _ in (*paying, *sampled) for term in one.model.terms}
-        plausible, rng = [], np.random.default_rng([seed, len(self._pairs)])
+        least = Remainder(
+            min(len(self._pairs) / LABELS_FOR_WHOLE, 1) ** 2,
+            next(one for one in fits if not one.model.terms).model.remainder.progress,
+        )
+        doubting, plausible = least.widened(LEAST_SAMPLED), []
+        rng = np.random.default_rng([seed, len(self._pairs)])
         for one, count in sampled:
-            smooth, progress = one.model.remainder
             for terms in search.sampled(one, count, rng):
                 units |= {term: units[likeliest] for term, likeliest in zip(terms, one.model.terms, strict=True)}
-                plausible.append(Model(terms, Remainder(max(smooth, LEAST_SAMPLED_REMAINDER), progress)))
+                plausible.append(Model(terms, one.model.remainder.widened(doubting)))
         kept = list(dict.fromkeys(one.model.terms for one, _ in (*paying, *sampled)))[:MODELS_KEPT]
         paid = [one.model for one, count in paying for _ in range(count)]
+        paid = [Model(terms, remainder.widened(least if terms else doubting)) for terms, remainder in paid]
         return _Found(_in_turn(paid, members), _in_turn(plausible, members), units, [bold, *kept])
 
     def _answers(self, some: np.ndarray) -> Answers:
@@ -145,11 +155,25 @@ def _gaps(features: Features, sums: np.ndarray, pairs: np.ndarray) -> np.ndarray
     return centred[pairs[:, 0]] - centred[pairs[:, 1]]
 
 
-def _resampled(fits: Sequence[Fitted], count: int) -> list[tuple[Fitted, int]]:
-    """Each with how often it is drawn, in proportion to its chance (systematic resampling). The best is first."""
-    chances = np.exp([one.score - fits[0].score for one in fits])
-    drawn = np.searchsorted(chances.cumsum() / chances.sum(), (np.arange(count) + 0.5) / count)
-    return [(fits[at], times) for at, times in Counter(drawn.tolist()).items()]
+def _resampled(fits: Sequence[Fitted], count: int, *, among: int) -> list[tuple[Fitted, int]]:
+    """Each with how often it is drawn, by systematic resampling `among` the best few with terms and without.
+
+    No model is quite right, so with many labels the evidence swings between the two kinds more than it should.
+    """
+    kinds = [some[:among] for kind in (True, False) if (some := [one for one in fits if bool(one.model.terms) == kind])]
+    temperature = max(len(fits[0].gaps) / LABELS_A_DEGREE, 1)
+    shares = _softmax([some[0].score / temperature for some in kinds])
+    chances = np.concatenate(
+        [share * _softmax([one.score for one in some]) for share, some in zip(shares, kinds, strict=True)]
+    )
+    drawn = np.searchsorted(chances.cumsum(), (np.arange(count) + 0.5) / count)
+    candidates = list(itertools.chain(*kinds))
+    return [(candidates[at], times) for at, times in Counter(drawn.tolist()).items()]
+
+
+def _softmax(scores: Sequence[float]) -> np.ndarray:
+    chances = np.exp(np.subtract(scores, max(scores)))
+    return chances / chances.sum()
 
 
 def _in_turn(models: Sequence[Model], members: int) -> list[_Draw]:

@@ -27,7 +27,7 @@ from rlhp.rewards.terms.naming import name_of
 from rlhp.rewards.weights import Weights
 from rlhp.types import Clip, Observations, RewardFunction, prefixed, under
 
-AFRESH = 1.25  # each time that the labels have grown by this factor, the search also starts again from no terms
+AFRESH = 1.1  # each time that the labels have grown by this factor, the search also starts again from no terms
 MOST_FOLLOWED = 64  # numbers. Among more, progress in each is too easy to find by chance
 STEPS_FOR_SCALE = 4096
 TERM_LISTS = pydantic.TypeAdapter(list[tuple[Term, ...]])

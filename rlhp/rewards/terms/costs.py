@@ -21,6 +21,7 @@ GAP, CONDITION, DIRECTION, PROGRESS = 0.5, 0.3, 0.4, 0.15
 SHIFTED, UNEVEN = 0.2, 0.15  # that a gap has an offset, and that only some axes have
 SCENERY = 0.1  # the share of a number that never moves within an episode, as what a wish is about
 PARAMETER = 1.0  # nats for a point, a level or a width, which the labels fix to a part of its range
+SLOPE = 1.0  # nats more for a slope between two numbers, with which a distance can mimic almost anything
 CHEAPEST = 2.0  # nats for a term
 FARTHER = 0.15  # that more of a distance, or of a size, is better
 POINT_SPREAD = 1.2  # standard deviations
@@ -101,7 +102,12 @@ class Costs:
         return self._sibling[last_column, column] + follows + self._other(column, other, fitted)
 
     def _other(self, column: Any, other: Any, fitted: Any) -> Any:
-        return self._partner[column, other] + PARAMETER * fitted + self._raw[column, other] * (fitted < 2)
+        return (
+            self._partner[column, other]
+            + PARAMETER * fitted
+            + SLOPE * (fitted == 2)
+            + self._raw[column, other] * (fitted < 2)
+        )
 
     def places(self, axis: Axis) -> tuple[int, int]:
         place = self._numbers.place

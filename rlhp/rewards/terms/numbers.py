@@ -21,6 +21,7 @@ STILL = 0.01  # a step's change, in standard deviations, below which a number is
 SAME, SAME_AS_A_CHANGE = 0.9999, 0.98  # correlations above which a number repeats another
 SAME_UNITS = 3  # times, by which two spreads may differ
 FLAT_WAVE = 0.05  # the spread of a cosine or a sine below which its number is no angle
+EVEN = 0.2  # of a turn: the standard deviation of an angle that is spread over 70% of it
 TURNS = (2 * math.pi, 360.0)
 
 
@@ -153,11 +154,11 @@ class Numbers:
 
 def _period(values: np.ndarray, changes: np.ndarray) -> float | None:
     """Of a number that may be an angle or a phase: one that jumps across its whole range and otherwise moves little,
-    or that covers much of a turn in radians or in degrees, and no more."""
+    or that is spread evenly over much of a turn in radians or in degrees, and no more."""
     span = float(np.ptp(values))
     jumps, steps = abs(changes) > 0.7 * span, abs(changes) < 0.3 * span
     if jumps.sum() > 1 and (jumps | steps).all() and changes[steps].any():
         period = float(np.median(abs(changes[jumps])) + np.median(abs(changes[steps])))
         return next((usual for usual in (*TURNS, 1.0) if abs(period / usual - 1) < 0.1), period)
-    whole = (turn for turn in TURNS if 0.6 < span / turn < 1.01 and abs(values).max() < 1.01 * turn)
+    whole = (turn for turn in TURNS if max(span, abs(values).max()) < 1.01 * turn and values.std() > EVEN * turn)
     return next(whole, None) if steps.all() else None

@@ -16,7 +16,7 @@ BEST_NUMBERS = 3  # that are tried as conditions, or with a shape
 MOST_FLAGS = 2  # under which new terms are looked for
 MOST_CASES = 4
 SELDOM = -0.7  # the log of a step's change in standard deviations, for a flag that says what to do next
-MOST_DECLARED = 100
+MOST_DECLARED, LIKELIEST_GAPS = 100, 40
 MOST_AXES, MOST_CONDITIONS = 3, 2
 SOFTNESS = 0.15  # of a vector's spread
 ROWS_FOR_LEVELS = 512
@@ -31,6 +31,7 @@ class Proposals:
         self._steady: list[int] = sorted(entries.values(), key=lambda place: numbers.pace[place])
         self._known_levels: dict[Quantity, list[float]] = {}
         self._declared = list(itertools.islice(self._of_declared_vectors(), MOST_DECLARED))
+        self._gaps = screen.likeliest_gaps(LIKELIEST_GAPS)
 
     def new(self, residual: Residual, others: Sequence[Term]) -> Iterator[Term]:
         numbers, screen = self._numbers, self._screen
@@ -39,6 +40,9 @@ class Proposals:
             yield from map(Term, self._shaped(Axis(numbers.columns[place])))
         for quantity in self._declared:
             yield from self._first_forms(quantity, Context())
+        for quantity in dict.fromkeys([*self._declared, *self._gaps]):
+            low, middle, *_ = self._levels(quantity)
+            yield from (Term(Factor(quantity, "off", middle)), Term(Factor(quantity, "near", width=1.5 * low)))
         flags = list(itertools.chain(*self._cases(others)))
         for flag in flags:
             for place in self._best_numbers(residual, self._sample.table[flag]):

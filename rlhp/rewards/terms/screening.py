@@ -81,6 +81,20 @@ class Screen:
         for products in self._best(residual, context, count, sums, squares=True):
             yield self._numbers.distance([axis for axis, _ in products])
 
+    def likeliest_gaps(self, count: int) -> list[Distance]:
+        """Distances in a plane from one thing to another, by their prior alone. A wish to keep such a distance, or to
+        keep clear, hardly shows in its square."""
+        axes, _, alone = self._squares
+        gaps = (axes.other < len(self._numbers)) & (axes.fitted == 0)
+        axes, alone = axes[gaps], alone[gaps]
+        if not (firsts := _cheapest(alone, count).tolist()):
+            return []
+        starts = [self._axis(axes, at) for at in firsts]
+        costs = alone[firsts, None] + [self._next_costs([(one, one)], axes, axes, squares=True) for one in starts]
+        pairs = zip(*np.unravel_index(_cheapest(costs.ravel(), 4 * count), costs.shape), strict=True)
+        found = (self._numbers.distance([starts[start], self._axis(axes, at)]) for start, at in pairs)
+        return list(dict.fromkeys(found))[:count]
+
     def alignments(
         self, residual: Residual, context: Context, count: int, starts: Sequence[Sequence[Product]] = ()
     ) -> Iterator[Alignment]:

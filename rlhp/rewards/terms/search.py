@@ -39,6 +39,9 @@ class Remainder(NamedTuple):
     smooth: float  # of the linear features' and the cosines' prior variance
     progress: bool = False
 
+    def widened(self, least: "Remainder") -> "Remainder":
+        return Remainder(max(self.smooth, least.smooth), self.progress or least.progress)
+
 
 LEAST = Remainder(0.01)
 REMAINDERS = (Remainder(1.0), Remainder(0.1), LEAST, Remainder(1.0, progress=True), Remainder(0.1, progress=True))
@@ -107,8 +110,7 @@ class Search:
             if afresh or not any(last):
                 bold = self._best(bold, self._revised(self._grown(empty, known)))
             self._prune(bold, empty)
-        found = (one for one in self._tried.values() if one.model != empty.model)
-        return sorted(found, key=lambda one: -one.score), bold.model.terms
+        return sorted(self._tried.values(), key=lambda one: -one.score), bold.model.terms
 
     def sampled(self, fitted: Fitted, count: int, rng: np.random.Generator) -> list[tuple[Term, ...]]:
         """Its terms, with other plausible points, levels and widths."""
