@@ -22,7 +22,8 @@ import numpy as np
 
 import rlhp
 from rlhp.config import merge
-from rlhp.rewards import families, fitting
+from rlhp.rewards import families
+from rlhp.rewards.terms import averaging
 from rlhp.rewards.terms.grammar import Alignment, Distance, Term
 from rlhp.rewards.terms.search import Search
 
@@ -59,7 +60,7 @@ def without_family(name: str) -> dict[str, Any]:
     return {f"rewards.families.{name}.prior": lambda *own: replace(one := prior(*own), share=1e-12 * one.share)}
 
 
-def only_the_best(fits: Any, count: int, *, among: int, resampled: Any = fitting._resampled) -> Any:
+def only_the_best(fits: Any, count: int, *, among: int, resampled: Any = averaging.resampled) -> Any:
     """For what the agent is paid. Pairs are still chosen by all the models."""
     return resampled(fits if among == len(fits) else fits[:1], count, among=among)
 
@@ -80,7 +81,7 @@ CHANGES = {
     # Its fit
     "no ARD": Change("Pendulum", {"reward": {"ard": False}}),
     "no expected mistakes": Change("Marker", {"reward": {"mistake_rate": 0}}),
-    "only the best model pays": Change("Marker Lander", patches={"rewards.fitting._resampled": only_the_best}),
+    "only the best model pays": Change("Marker Lander", patches={"rewards.terms.averaging.resampled": only_the_best}),
     "parameters not sampled": Change(
         "Errand", patches={"rewards.terms.search.Search.sampled": lambda _, one, count, rng: [one.model.terms] * count}
     ),
@@ -92,7 +93,7 @@ CHANGES = {
     "no rhythms": Change(
         "Orbit", patches={"agents.exploration.RHYTHM_SHARE": 0, "agents.exploration.REFLEX_SHARE": 0.6}
     ),
-    "no more first labels": Change("Marker HalfCheetah", patches={"queries.schedule.MOST_FIRST": 0}),
+    "no more first labels": Change("Marker Errand Pendulum HalfCheetah", patches={"queries.schedule.MOST_FIRST": 0}),
     "no front-loading": Change("Errand Pendulum", {"queries": {"front_load": False}}),
     "no exploration": Change("MountainCar", {"queries": {"explore": 0}}),
     # The agent

@@ -51,13 +51,15 @@ class PpoSettings(Section):
     """Copies of the environment that step together. Unless you say, 1 with an agent of your own, and 4, with 512
     steps each, where making one takes over 3 seconds of computing."""
     n_steps: int = Field(128, ge=2)
-    """Steps of each copy between two updates."""
+    """Steps of each copy between two updates. Unless you say, 64 in a new run that learns from labels alone in at most
+    200,000 steps."""
     batch_size: int = Field(256, ge=2)
     """Steps in a minibatch."""
     n_epochs: int = Field(8, ge=1)
-    """Passes over each rollout."""
+    """Passes over each rollout. Unless you say, 6 where `ppo.n_steps` becomes 64."""
     learning_rate: float = Field(1.5e-3, gt=0)
-    """Adam's rate at the start. It falls linearly over the step budget."""
+    """Adam's rate at the start. It falls linearly: over the last 30% of the step budget in a run that learns from
+    labels alone, and otherwise over all of it."""
     gamma: float | None = Field(None, gt=0, lt=1)
     """The discount. By default it looks a tenth of an episode ahead, between 0.97 and 0.99; or where random actions
     often terminate one, a quarter, up to 0.996."""
@@ -114,14 +116,16 @@ class RewardSettings(Section):
     """The reward model."""
 
     kind: Literal["random_features", "mlp"] | OwnPart = "random_features"
-    """`random_features` suits tens to hundreds of labels. `mlp` is a trained ensemble, with a CNN for images: the
-    field's baseline, for thousands of labels. Yours shows as `<its class>`."""
+    """`random_features` finds a few readable terms, beside a smooth remainder, and suits tens to hundreds of labels.
+    `mlp` is a trained ensemble, with a CNN for images: the field's baseline, for thousands of labels. Yours shows as
+    `<its class>`."""
     members: int = Field(4, ge=1, le=64)
-    """Networks in the ensemble."""
+    """Models in the ensemble. The reward is their mean."""
     hidden: int = Field(64, ge=0, le=2048)
-    """Hidden units of each member, or of each of an `mlp` member's three layers. 0 gives a linear reward."""
+    """Random Fourier features of each member, or the units in each of an `mlp` member's three layers. For a linear
+    reward, set this and `reward.max_terms` to 0."""
     max_terms: int = Field(6, ge=0, le=16)
-    """The most terms, such as a distance between two things, that `random_features` may find."""
+    """The most terms, such as a distance between two things, that a member of `random_features` may have."""
     ard: bool = True
     """Fit the prior variance of each input's features (automatic relevance determination). For `random_features`."""
     mistake_rate: float = Field(0.05, ge=0, lt=0.5)
@@ -136,12 +140,13 @@ class QuerySettings(Section):
     each of `ppo.n_envs` times `ppo.n_steps` steps (about 512 with SAC), so a short run has fewer."""
     selector: Literal["mixed", "bald", "random"] | OwnPart = "mixed"
     """How pairs are chosen: `bald`, by the information that an answer should give; `random`; or `mixed`, which has
-    some of each, and some among the best clips. Yours shows as `<its name>`."""
+    some of each, and some among the clips that may be best. Yours shows as `<its name>`."""
     candidates: int = Field(64, ge=2, le=1024)
-    """Unfilmed clips that each pair is chosen from."""
+    """Clips that each pair is chosen from. An eighth are the best of those that have been asked about."""
     explore: float | None = Field(None, ge=0, le=0.5)
     """The share of the step budget spent on varied random behaviour, for the first pairs. By default 0.04, or less
-    where that would keep them waiting. Any but 0 buys at least a clip's length from each copy of the environment."""
+    where that would keep them waiting. Unless it is 0, each parallel environment explores for at least one clip, and a
+    built-in agent later takes detours."""
     warm_start: bool = True
     """If labelers prefer episodes that end, start PPO as a rough clone of those that exploring met."""
     front_load: bool = True

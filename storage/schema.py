@@ -239,6 +239,9 @@ CREATE TABLE curves (
 CREATE TABLE sides (query_id INTEGER PRIMARY KEY REFERENCES queries, first_is_left INTEGER NOT NULL);
 """
 
+# The checkpoints' default reward has terms, which an older version could not read.
+FORMAT_3 = ""
+
 # Append only: entry n takes a database from format n to format n + 1.
-MIGRATIONS = [FORMAT_1, FORMAT_2]
+MIGRATIONS = [FORMAT_1, FORMAT_2, FORMAT_3]
 APPLICATION_ID = 0x524C4850  # "RLHP"

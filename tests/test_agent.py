@@ -14,10 +14,14 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 import rlhp
+from rlhp.agents.exploration import Detour
 from rlhp.agents.ppo import make_ppo
 from rlhp.agents.ppo_update import FastPPO
 from rlhp.agents.views import AgentView
-from rlhp.config import PpoSettings
+from rlhp.config import PpoSettings, named_in
+from rlhp.envs.factory import EnvFactory
+from rlhp.envs.info import inspect_env
+from rlhp.envs.sizing import resolve
 from rlhp.storage import labels, queries
 from rlhp.storage.folder import RunFolder
 from rlhp.types import Quit
@@ -146,3 +150,44 @@ def test_the_written_out_forward_pass_is_stable_baselines3s():
         torch.manual_seed(1)
         results.append(forward(policy, seen))
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "actions", [gym.spaces.Box(-3, 5, (2, 2)), gym.spaces.Discrete(3, start=1), gym.spaces.MultiDiscrete([2, 4])]
+)
+def test_a_detour_keeps_to_the_action_space_and_leaves_the_agents_course(actions):
+    actions.seed(0)
+    own = np.array([actions.sample() for _ in range(200)])
+    pulled = Detour(actions, own, np.random.default_rng(0)).act(own)
+    assert all(map(actions.contains, pulled))
+    assert (pulled != own).reshape(200, -1).any(1).mean() > 0.3
+
+
+def test_a_detour_pulls_away_from_the_wall_that_the_agent_pushes_at():
+    own = np.ones((50, 1), np.float32)
+    assert (Detour(gym.spaces.Box(-1, 1, (1,)), own, np.random.default_rng(0)).act(own) <= 0.3).all()
+
+
+def test_detours_show_what_the_agent_never_does_and_its_episodes_go_on_after_them(run):
+    """The agent only ever waits: its noise is tiny, and it does not learn."""
+    shown, ppo = [], {"log_std_init": -9, "learning_rate": 1e-12}
+
+    def gatherer(left, right):
+        shown.extend((left, right))
+        return "left" if left.observations[:, 0].mean() > right.observations[:, 0].mean() else "right"
+
+    config = quick(env="Pendulum-v1", labels=40, steps=8192, ppo=ppo, queries={"selector": "random", "rounds": 8})
+    rlhp.train(run, config, gatherer=gatherer, callback=(endings := Endings()))
+    steady = [clip.actions for clip in shown if clip.actions.std() < 0.05]
+    assert any(abs(one.mean()) < 0.05 for one in steady) and any(0.7 < abs(one.mean()) < 1.9 for one in steady)
+    assert {gap for calls in endings.calls.values() for gap in np.diff(calls)} == {200}
+
+
+@pytest.mark.parametrize(
+    ("settings", "n_steps"),
+    [({}, 64), ({"steps": 200_001}, 128), ({"ppo": {"n_envs": 2}}, 128), ({"algorithm": "expert"}, 128)],
+)
+def test_a_short_run_from_labels_has_short_rollouts_unless_its_user_has_shaped_them(settings, n_steps):
+    config = rlhp.Config(env="toys:Lamp-v0", **settings)
+    env_info = inspect_env(EnvFactory.of(config))
+    assert resolve(config, env_info, chosen=named_in(settings)).ppo.n_steps == n_steps

@@ -203,7 +203,7 @@ def test_a_snapshot_is_taken_for_a_decision_alone(trained):
 
 def test_a_fit_changes_nothing_in_the_database_and_new_labels_still_get_their_forecast(run):
     def tiring(left, right):
-        if len(live_labels(run)) == 7:
+        if len(live_labels(run)) == 9:
             raise rlhp.Quit
         return brighter(left, right)
 
@@ -213,7 +213,7 @@ def test_a_fit_changes_nothing_in_the_database_and_new_labels_still_get_their_fo
     reported("fit", run)
     assert dump(run) == before
     forecasts = [sql(rlhp.train(one, gatherer=brighter), "SELECT forecast FROM queries") for one in (run, twin)]
-    assert forecasts[0] == forecasts[1] and forecasts[0][6] != (None,)
+    assert forecasts[0] == forecasts[1] and forecasts[0][8] != (None,)
 
 
 @pytest.mark.slow

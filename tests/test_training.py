@@ -175,3 +175,28 @@ def stop_soon():
 def test_a_teachers_thresholds_fire_on_chosen_pairs_with_negative_rewards(run, kind, choice):
     rlhp.train(run, quick(env="Pendulum-v1", labeler="synthetic", labels=60, teacher={"kind": kind}))
     assert 0 < [given for _, _, given in live_labels(run)].count(choice) < 30
+
+
+@pytest.mark.parametrize(("kind", "first_labels"), [("perfect", range(9, 28)), ("random", [30])])
+def test_ppo_waits_for_labels_that_predict_one_another_but_keeps_half_for_later(run, kind, first_labels):
+    rlhp.train(run, quick(labeler="synthetic", teacher={"kind": kind}, labels=60))
+    assert rlhp.open_run(run).rounds()[0]["labels"] in first_labels
+
+
+def test_the_best_clips_so_far_are_candidates_again(run):
+    offered = []
+
+    def selector(clips, returns, rng):
+        offered.append({clip.observations.tobytes(): clip.observations.mean() for clip in clips})
+        return [(2 * at, 2 * at + 1) for at in rng.permutation(len(clips) // 2)]
+
+    shown = {}
+
+    def gatherer(left, right):
+        shown.update({clip.observations.tobytes(): clip.observations.mean() for clip in (left, right)})
+        return brighter(left, right)
+
+    rlhp.train(run, quick(labels=40, steps=8192), selector=selector, gatherer=gatherer)
+    early = {key: level for key, level in shown.items() if key in offered[0]}
+    lasting = [level for key, level in early.items() if key in offered[len(offered) // 2]]
+    assert lasting and min(lasting) > np.median(list(early.values()))

@@ -63,7 +63,7 @@ class Learner(abc.ABC):
 
     def learn(self, *, until: int, budget: int) -> Iterator[None]:
         """Train until the step count is `until`, yielding after each rollout."""
-        if self.collector.env.mode is not Mode.TRAIN:
+        if self.collector.env.mode not in (Mode.TRAIN, Mode.DETOUR):
             self._begin_training()
         while self.steps < until:
             self.model.num_timesteps = self.steps

@@ -54,13 +54,16 @@ class Preferences(Algorithm):
         )
 
     def start(self) -> None:
-        """Explore for the configured share of the steps: enough for a clip from each copy, and at most half."""
+        self._explore_first()
+
+    def _explore_first(self) -> None:
+        """For the configured share of the steps: enough for a clip from each copy, and at most half."""
         session, config = self._session, self._session.config
         if config.queries.explore and self._may_explore():
             one_clip_each = n_envs(config) * self.learner.collector.clip_steps
             wanted = max(round(config.queries.explore * config.steps, 6), one_clip_each)
             session.report("starting", EXPLORING)
-            for _ in self._explore(until=session.steps + int(min(wanted, config.steps / 2))):
+            for _ in self._explore(until=session.steps + int(min(wanted, (config.steps - session.steps) / 2))):
                 session.poll()
                 session.report("starting", EXPLORING)
 
@@ -70,6 +73,9 @@ class Preferences(Algorithm):
             self._goals = goals.from_tensors(saved.part("goals"))
         if saved.reward_settings == self._session.config.reward:
             self._reward.resume(saved.part("reward"))
+        if not self._session.labels and self._may_explore() and learns_from_labels_alone(self._session.config):
+            self.phase = "explore"  # the agent shows only what labels that no longer count have taught it
+            self._explore_first()
 
     def _may_explore(self) -> bool:
         config = self._session.config

@@ -112,6 +112,9 @@ class Search:
             self._prune(bold, empty)
         return sorted(self._tried.values(), key=lambda one: -one.score), bold.model.terms
 
+    def unit(self, term: Term) -> float:
+        return self._sample.unit(term)
+
     def sampled(self, fitted: Fitted, count: int, rng: np.random.Generator) -> list[tuple[Term, ...]]:
         """Its terms, with other plausible points, levels and widths."""
         return self._tuner.sampled(fitted.model.terms, self._residual(fitted, ()), count, rng)
