@@ -93,7 +93,6 @@ CHANGES = {
     "no rhythms": Change(
         "Orbit", patches={"agents.exploration.RHYTHM_SHARE": 0, "agents.exploration.REFLEX_SHARE": 0.6}
     ),
-    "no more first labels": Change("Marker Errand Pendulum HalfCheetah", patches={"queries.schedule.MOST_FIRST": 0}),
     "no front-loading": Change("Errand Pendulum", {"queries": {"front_load": False}}),
     "no exploration": Change("MountainCar", {"queries": {"explore": 0}}),
     # The agent

@@ -150,7 +150,7 @@ class QuerySettings(Section):
     warm_start: bool = True
     """If labelers prefer episodes that end, start PPO as a rough clone of those that exploring met."""
     front_load: bool = True
-    """Ask for most labels early, and for none in the last quarter of the steps. Otherwise they are spread evenly."""
+    """Ask for no labels in the last fifth of the steps, so that the agent can settle on the final reward."""
     second_opinion: float = Field(0.1, ge=0, le=1)
     """The share of pairs that also go to a second labeler, where there is one."""
 

@@ -177,12 +177,6 @@ def test_a_teachers_thresholds_fire_on_chosen_pairs_with_negative_rewards(run, k
     assert 0 < [given for _, _, given in live_labels(run)].count(choice) < 30
 
 
-@pytest.mark.parametrize(("kind", "first_labels"), [("perfect", range(9, 28)), ("random", [30])])
-def test_ppo_waits_for_labels_that_predict_one_another_but_keeps_half_for_later(run, kind, first_labels):
-    rlhp.train(run, quick(labeler="synthetic", teacher={"kind": kind}, labels=60))
-    assert rlhp.open_run(run).rounds()[0]["labels"] in first_labels
-
-
 def test_the_best_clips_so_far_are_candidates_again(run):
     offered = []
 

@@ -42,16 +42,6 @@ class LabelCollector:
         queries.withdraw_unheld(self._session.db)
         self._queue.focus_on(stretches, spaces)
 
-    def collect_more(self, *, meanwhile: Callable[[], None]) -> bool:
-        """Bring a few more labels forward to before the first training. False once as many have been as may be."""
-        session = self._session
-        if not (first := session.schedule(self._rollout_steps).more_first(session.labels)):
-            return False
-        session.ask_first(first)
-        self.refresh()
-        self.collect(meanwhile=meanwhile)
-        return True
-
     def collect(self, *, meanwhile: Callable[[], None]) -> None:
         """Return once the labels that are due have been given."""
         session = self._session

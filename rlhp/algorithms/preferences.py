@@ -100,8 +100,6 @@ class Preferences(Algorithm):
         if self._labeling:
             self._labeling.collect(meanwhile=self._follow_marks)
         self._fit()
-        while self._labeling and self._is_too_early() and self._labeling.collect_more(meanwhile=self._follow_marks):
-            self._fit()
         if self._reward.is_empty:
             raise InputError(
                 "No label is left to train from. Put a labeler back in the Team view, or give some with "
@@ -117,12 +115,6 @@ class Preferences(Algorithm):
             self.learner.loosen(session.schedule(self.learner.rollout_steps).round_steps / session.config.steps)
         self.phase = self._next_phase()
         self._queue_pairs()  # before the agent starts, so that people label while it trains
-
-    def _is_too_early(self) -> bool:
-        """An agent that trains on a wrong guess soon shows nothing else, so the first labels must make sense. One
-        with a replay buffer can go back on a guess, and its own clips are worth more than explored ones."""
-        unsure = self._reward.is_unsure and not self._reward.mostly_ties
-        return self.phase == "explore" and unsure and not self.learner.replay
 
     def _fit(self) -> None:
         db, seen = self._session.db, self._reward.marked

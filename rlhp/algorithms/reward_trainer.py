@@ -19,8 +19,6 @@ from rlhp.storage.labels import Preference
 from rlhp.types import Clip
 
 ENOUGH_DECISIVE = 3
-ENOUGH_EVIDENCE = 8.0  # nats
-SLIPS = 0.05  # the share of labels that count as slips, so that one surprise does not undo all the evidence
 log = logging.getLogger(__name__)
 
 
@@ -32,7 +30,6 @@ class RewardTrainer:
         self._automatic: list[tuple[int, int]] | None = None
         self._learned: list[int] = []  # the lesson of each label that the net has seen
         self.marked: list[int] = []  # the marks that it has seen
-        self.is_unsure = False  # whether the labels still fail to predict one another, if this kind of reward can tell
         self._warned = False
 
     def resume(self, state: Mapping[str, Tensor]) -> None:
@@ -98,7 +95,6 @@ class RewardTrainer:
             self.net.forget()
         held_out = self.net.fit(data := self._labelled.dataset(given, automatic, marked))
         self._learned = lessons
-        self.is_unsure = held_out is not None and _evidence(held_out, data.p_left) < ENOUGH_EVIDENCE
         highlights.store_curves(self._db, self.net, marked, before)
         # A forecast was made without its label too, so it stands in where a kind cannot leave one out.
         scores = _by_query(new, forecasts) if held_out is None else _by_query(given, held_out[: len(given)])
@@ -110,12 +106,6 @@ class RewardTrainer:
         if self._fitted:
             highlights.store_highlights(self._db, self.net, self._labelled, self._fitted, latest)
             highlights.store_stage_returns(self._db, self.net, self._stages)
-
-
-def _evidence(held_out: Tensor, p_left: Tensor) -> float:
-    """The log of how many times likelier the labels are under their held-out predictions than as coin tosses."""
-    chance = SLIPS + (1 - 2 * SLIPS) * held_out
-    return float((p_left * (2 * chance).log() + (1 - p_left) * (2 - 2 * chance).log()).sum())
 
 
 def _by_query(given: Sequence[Preference], values: Tensor) -> list[tuple[int, float]]:

@@ -128,9 +128,6 @@ class Session:
         self.config = self.config.model_copy(update={"steps": grown.steps})
         return work
 
-    def ask_first(self, count: int) -> None:
-        set_meta(self.db, "schedule", get_meta(self.db, "schedule") | {"first": count})
-
     def schedule(self, rollout_steps: int) -> Schedule:
         config = self.config
         budgets = [config.labels, config.steps]
@@ -147,7 +144,6 @@ class Session:
             from_labels,
             from_steps,
             config.queries.front_load,
-            stored.get("first", 0),
         )
 
 
