@@ -93,6 +93,7 @@ CHANGES = {
     "no rhythms": Change(
         "Orbit", patches={"agents.exploration.RHYTHM_SHARE": 0, "agents.exploration.REFLEX_SHARE": 0.6}
     ),
+    "few first labels": Change("Marker Pendulum", patches={"queries.schedule.FIRST_FOR_TERMS": 0}),
     "no front-loading": Change("Errand Pendulum", {"queries": {"front_load": False}}),
     "no exploration": Change("MountainCar", {"queries": {"explore": 0}}),
     # The agent

@@ -122,8 +122,8 @@ class RewardSettings(Section):
     members: int = Field(4, ge=1, le=64)
     """Models in the ensemble. The reward is their mean."""
     hidden: int = Field(64, ge=0, le=2048)
-    """Random Fourier features of each member, or the units in each of an `mlp` member's three layers. For a linear
-    reward, set this and `reward.max_terms` to 0."""
+    """Random Fourier features of each member, or the units in each of an `mlp` member's three layers. 0 gives a
+    linear reward, with no terms."""
     max_terms: int = Field(6, ge=0, le=16)
     """The most terms, such as a distance between two things, that a member of `random_features` may have."""
     ard: bool = True
@@ -145,8 +145,8 @@ class QuerySettings(Section):
     """Clips that each pair is chosen from. An eighth are the best of those that have been asked about."""
     explore: float | None = Field(None, ge=0, le=0.5)
     """The share of the step budget spent on varied random behaviour, for the first pairs. By default 0.04, or less
-    where that would keep them waiting. Unless it is 0, each parallel environment explores for at least one clip, and a
-    built-in agent later takes detours."""
+    where that would keep them waiting. Unless it is 0, each parallel environment explores for at least one clip, a
+    built-in agent later takes detours, and SAC tries out plausible rewards."""
     warm_start: bool = True
     """If labelers prefer episodes that end, start PPO as a rough clone of those that exploring met."""
     front_load: bool = True
@@ -316,6 +316,8 @@ def unused_because(config: Config, key: str) -> str | None:
     own_reward = key in ("reward.members", "reward.hidden") and is_python_object(config.reward.kind)
     if own_reward or (key in ("reward.ard", "reward.max_terms") and config.reward.kind != "random_features"):
         return f"reward.kind is {config.reward.kind}"
+    if key == "reward.max_terms" and not config.reward.hidden:
+        return "reward.hidden is 0"
     if (
         key == "reward.mistake_rate"
         and is_python_object(config.reward.kind)

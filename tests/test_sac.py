@@ -177,6 +177,35 @@ def test_the_buffer_holds_the_newest_reward_with_what_it_says_of_endings(run):
     assert np.abs(expected - reward.predict(before, actions, after)).max() > 0.1
 
 
+@pytest.mark.parametrize(("explore", "tries_others"), [(None, True), (0, False)])
+def test_it_trains_on_a_plausible_reward_while_labels_are_to_come_and_then_on_their_mean(run, explore, tries_others):
+    class Paid(BaseCallback):
+        """At each round's end, how far the buffer's rewards were from those of the round's stored reward."""
+
+        def __init__(self):
+            super().__init__()
+            self.gaps, self.rounds, self.paid = [], 0, None
+
+        def _on_rollout_start(self):
+            if (rounds := len(rlhp.open_run(run).rounds())) > self.rounds:
+                self.compare()
+            self.rounds = rounds
+
+        def _on_rollout_end(self):
+            self.paid = [getattr(self.model.replay_buffer, name)[:20, 0].copy() for name in replay.FIELDS]
+
+        def compare(self):
+            before, after, actions, paid, *_ = self.paid
+            self.gaps.append(abs(rlhp.load_reward(run).predict(before, 2 * actions, after) - paid).max())
+
+        def _on_step(self):
+            return True
+
+    rlhp.train(run, config(labels=30, steps=2048, queries={"explore": explore, "rounds": 4}), callback=(paid := Paid()))
+    paid.compare()
+    assert (paid.gaps[0] > 0.05) == tries_others and paid.gaps[-1] < 1e-3
+
+
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     first = tmp_path_factory.mktemp("sac") / "run"

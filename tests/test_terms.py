@@ -65,8 +65,9 @@ def test_the_distance_to_one_marker_among_three_is_found_and_named(seed):
     assert correlation > 0.97
 
 
-def test_without_terms_it_is_not():
-    net, correlation = taught(to_the_marker, 60, max_terms=0)
+@pytest.mark.parametrize("setting", ["max_terms", "hidden"])
+def test_without_terms_it_is_not(setting):
+    net, correlation = taught(to_the_marker, 60, **{setting: 0})
     assert not net.terms and correlation < 0.6
 
 

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
 from torch import Tensor
 
 from rlhp.agents.builtin import BuiltInLearner
 from rlhp.agents.cloning import warm_start
 from rlhp.agents.learner import Learner
 from rlhp.agents.ppo import PPOLearner
+from rlhp.agents.sac import SACLearner
 from rlhp.algorithms import goals
 from rlhp.algorithms.labeling import LabelCollector
 from rlhp.algorithms.reward_trainer import RewardTrainer
@@ -25,7 +27,7 @@ from rlhp.storage.labels import Preference
 from rlhp.training.algorithm import Algorithm, Phase
 from rlhp.training.checkpoints import Checkpoint
 from rlhp.training.session import Session
-from rlhp.types import Clip, prefixed, window
+from rlhp.types import Clip, RewardFunction, prefixed, window
 
 EXPLORING = "Trying out the environment, for the first pairs."
 DETOUR_SHARE = 0.125  # of the training steps, while there are labels to come
@@ -105,7 +107,7 @@ class Preferences(Algorithm):
                 "No label is left to train from. Put a labeler back in the Team view, or give some with "
                 "--labeler browser."
             )
-        self.learner.set_reward(self._net.reward_function())
+        self.learner.set_reward(self._next_reward())
         if (
             known
             and known != self._reward.fitted_on
@@ -115,6 +117,16 @@ class Preferences(Algorithm):
             self.learner.loosen(session.schedule(self.learner.rollout_steps).round_steps / session.config.steps)
         self.phase = self._next_phase()
         self._queue_pairs()  # before the agent starts, so that people label while it trains
+
+    def _next_reward(self) -> RewardFunction:
+        """Thompson sampling: the agent shows what a plausible reward leads to, and the next labels judge that.
+
+        SAC follows a new reward within a round, and loses nothing by it. PPO would never settle.
+        """
+        config = self._session.config
+        if isinstance(self.learner, SACLearner) and learns_from_labels_alone(config) and self._may_explore():
+            return self._net.sample_reward(np.random.default_rng([config.seed, self._session.rounds]))
+        return self._net.reward_function()
 
     def _fit(self) -> None:
         db, seen = self._session.db, self._reward.marked

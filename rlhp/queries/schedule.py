@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 FIRST_SHARE = 0.15  # of the labels, before any training
+FIRST_FOR_TERMS = 15  # or half of them. On fewer, the agent learns a wrong guess and then shows nothing else
 FIRST_AT_LEAST = 4
 LABELING_ENDS = 0.8  # of the steps; the rest lets the agent settle on the final reward
 
@@ -31,6 +32,6 @@ class Schedule:
         if left <= 0 or steps + self.round_steps >= self.steps:
             return self.labels
         span = (LABELING_ENDS if self.front_load else 1) * (self.steps - self.from_steps)
-        first = min(max(FIRST_SHARE * left, FIRST_AT_LEAST), left)
+        first = min(max(FIRST_SHARE * left, min(FIRST_FOR_TERMS, left / 2), FIRST_AT_LEAST), left)
         later = (left - first) * max(steps - self.from_steps, 0) / span
         return self.from_labels + min(math.ceil(first + later), left)

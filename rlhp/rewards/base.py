@@ -60,6 +60,10 @@ class RewardNet(abc.ABC):
     def reward_function(self, dtype: type[np.floating] = np.float32) -> RewardFunction:
         """The reward until the next fit."""
 
+    def sample_reward(self, rng: np.random.Generator) -> RewardFunction:
+        """One of the plausible rewards, where this kind has a posterior."""
+        return self.reward_function()
+
     @abc.abstractmethod
     def uncertainty(
         self, observations: Observations, actions: np.ndarray, after: Observations, terminated: np.ndarray

@@ -77,7 +77,7 @@ class Fitting:
 
     def _search(self, layout: Layout, last: Sequence[Sequence[Term]], afresh: bool, seed: int) -> Mixture:
         members, labels = self._settings.members, len(self._pairs)
-        if not self._settings.max_terms or labels < FEWEST_PAIRS:
+        if not (self._settings.max_terms and self._settings.hidden) or labels < FEWEST_PAIRS:
             return Mixture(plain := [Model((), WHOLE)] * members, plain, {}, [])
         some = spread_of(labels, MOST_PAIRS)
         sample = Sample(self._data.clips, self._pairs[some], observed=layout.observed)

@@ -142,6 +142,13 @@ class RandomFeatures(RewardNet):
         pay, encode = self._payer(float(self.scale), dtype), self.encoder.steps
         return lambda observations, actions, after, ended: pay(encode(observations, actions, after, ended, dtype))
 
+    def sample_reward(self, rng: np.random.Generator) -> RewardFunction:
+        """It keeps the mean's constant. Labels say little of that, and it would drown the rest."""
+        head, constant = rng.choice(self.weights.samples, axis=1).copy(), self.features.places["constant"]
+        head[constant] = self.weights.head[constant]
+        (net := copy.copy(self)).weights = replace(self.weights, head=head)
+        return net.reward_function()
+
     def state_dict(self) -> dict[str, Tensor]:
         features = self.features
         arrays = vars(features.standardiser) | vars(self.weights) | prefixed("marks", vars(features.local_units))

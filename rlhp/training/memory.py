@@ -17,7 +17,6 @@ SHARE = 0.5  # of the machine's memory, for any one need
 FIT_MATRICES = 6  # of pairs by features, and of the smaller of those squared, that a member's fit holds at once
 CLIP_COPIES = 2  # as stored, and as a trained model reads them
 ROLLOUT_COPIES = 3  # as collected, in the order of an update, and for the statistics
-MOST_FOLLOWED = 64  # numbers whose progress is a feature
 MOST_UNITS = 100_000
 LARGEST_PICTURE = 9 * 96 * 96  # as a built-in agent sees one
 
@@ -76,7 +75,7 @@ def need_to_fit(config: Config, spaces: tuple[Space, Space], *, pairs: int, clip
             f"{members} reward networks of {hidden:,} hidden units are over the limit of {MOST_UNITS:,} units in all, "
             "which every step of training evaluates. Lower reward.members or reward.hidden."
         )
-    features = 3 + inputs + 2 * hidden + min(observed, MOST_FOLLOWED) + config.reward.max_terms
+    features = 3 + inputs + 2 * hidden + config.reward.max_terms  # and a few for progress
     fit = 8 * FIT_MATRICES * members * (pairs * features + min(pairs, features) ** 2)
     what = f"Fitting {members} reward networks of {features:,} features to {pairs:,} labels"
     return Need(fit + 4 * inputs * (steps + members * hidden), what, "labels, reward.members or reward.hidden")
