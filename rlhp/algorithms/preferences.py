@@ -31,6 +31,7 @@ from rlhp.types import Clip, RewardFunction, prefixed, window
 
 EXPLORING = "Trying out the environment, for the first pairs."
 DETOUR_SHARE = 0.125  # of the training steps, while there are labels to come
+SETTLING_SHARE = 0.5  # of the labels, the last, over which SAC's sampled rewards close in on their mean
 MARKS_ASKED_ABOUT = 3  # the newest, of those that arrive together
 
 
@@ -123,9 +124,10 @@ class Preferences(Algorithm):
 
         SAC follows a new reward within a round, and loses nothing by it. PPO would never settle.
         """
-        config = self._session.config
+        session, config = self._session, self._session.config
         if isinstance(self.learner, SACLearner) and learns_from_labels_alone(config) and self._may_explore():
-            return self._net.sample_reward(np.random.default_rng([config.seed, self._session.rounds]))
+            spread = min((1 - session.labels / config.labels) / SETTLING_SHARE, 1)
+            return self._net.sample_reward(np.random.default_rng([config.seed, session.rounds]), spread=spread)
         return self._net.reward_function()
 
     def _fit(self) -> None:

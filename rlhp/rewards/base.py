@@ -60,8 +60,8 @@ class RewardNet(abc.ABC):
     def reward_function(self, dtype: type[np.floating] = np.float32) -> RewardFunction:
         """The reward until the next fit."""
 
-    def sample_reward(self, rng: np.random.Generator) -> RewardFunction:
-        """One of the plausible rewards, where this kind has a posterior."""
+    def sample_reward(self, rng: np.random.Generator, *, spread: float) -> RewardFunction:
+        """The reward, moved `spread` of the way to a sample of its posterior, where this kind has one."""
         return self.reward_function()
 
     @abc.abstractmethod

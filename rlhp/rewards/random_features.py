@@ -142,10 +142,11 @@ class RandomFeatures(RewardNet):
         pay, encode = self._payer(float(self.scale), dtype), self.encoder.steps
         return lambda observations, actions, after, ended: pay(encode(observations, actions, after, ended, dtype))
 
-    def sample_reward(self, rng: np.random.Generator) -> RewardFunction:
+    def sample_reward(self, rng: np.random.Generator, *, spread: float) -> RewardFunction:
         """It keeps the mean's constant. Labels say little of that, and it would drown the rest."""
-        head, constant = rng.choice(self.weights.samples, axis=1).copy(), self.features.places["constant"]
-        head[constant] = self.weights.head[constant]
+        shift = rng.choice(self.weights.samples, axis=1) - self.weights.head
+        shift[self.features.places["constant"]] = 0
+        head = self.weights.head + spread * shift
         (net := copy.copy(self)).weights = replace(self.weights, head=head)
         return net.reward_function()
 
