@@ -31,7 +31,7 @@ SEEDS, PASS = range(100, 110), 0.8
 TASKS: dict[str, dict[str, Any]] = {
     "Marker": {"env": "everyday:Marker", "labels": 40, "steps": 60_000},
     "Errand": {"env": "everyday:Errand", "labels": 100, "steps": 80_000},
-    "Orbit": {"env": "everyday:Orbit", "labels": 100, "steps": 60_000},
+    "Orbit": {"env": "everyday:Orbit", "labels": 100, "steps": 100_000},
     "Pendulum": {"env": "Pendulum-v1", "labels": 20, "steps": 80_000},
     "MountainCar": {"env": "MountainCar-v0", "labels": 60, "steps": 60_000},
     "HalfCheetah": {"env": "HalfCheetah-v5", "labels": 100, "steps": 100_000},
@@ -101,8 +101,8 @@ CHANGES = {
     "long rollouts": Change("Errand", {"ppo": {"n_steps": 128}}),
     "learning rate falls throughout": Change("Errand", patches={"agents.ppo.FALLING_SHARE": 1}),
     "no shrinking": Change("Errand", patches={"agents.ppo.SHRINKING": 0}),
-    "no staggering": Change("Pendulum HalfCheetah", {"ppo": {"stagger": False}}),
-    "outputs not preserved": Change("Pendulum HalfCheetah", {"ppo": {"preserve_outputs": False}}),
+    "no fresh starts": Change("Orbit Lander", patches={"agents.ppo.LEAST_AGREEMENT": -2}),
+    "no staggering": Change("Errand", {"ppo": {"stagger": False}}),
 }
 
 

@@ -85,6 +85,7 @@ Method = Callable[[Sequence[Pair], Sequence[Pair]], np.ndarray]
 ROWS: dict[str, Method] = {
     "The default reward": reward,
     "Without terms": functools.partial(reward, max_terms=0),
+    "Without ARD": functools.partial(reward, ard=False),
     "Without expected mistakes": functools.partial(reward, mistake_rate=0),
     "MLP ensemble": functools.partial(reward, kind="mlp"),
     "Linear in the first frame": functools.partial(linear, frame=0),

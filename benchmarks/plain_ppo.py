@@ -16,7 +16,7 @@ network = {
     "activation_fn": torch.nn.ReLU,
     "optimizer_kwargs": {"eps": 1e-5, "fused": True},
 }
-for ours in ("stagger", "preserve_outputs", "rewind"):
+for ours in ("stagger", "rewind"):
     del settings[ours]
 rate = settings.pop("learning_rate")
 env = make_vec_env(config["env"], settings.pop("n_envs"), seed=config["seed"])

@@ -77,8 +77,6 @@ class PpoSettings(Section):
     """Hidden layers of the policy, and of the value function."""
     stagger: bool = True
     """Cut each copy's first episode at another step, so that every rollout holds all parts of an episode."""
-    preserve_outputs: bool = True
-    """When the observations' running statistics move, adjust the first layers so that no output changes."""
     rewind: bool = True
     """When labels change late, wind back the learning rate, the last layer and the action noise."""
     device: Device = "auto"
@@ -471,8 +469,11 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def read_settings(path: Path) -> dict[str, Any]:
-    """The settings in a TOML file, checked."""
-    settings = read_toml(path)
+    return checked(read_toml(path), path)
+
+
+def checked(settings: Mapping[str, Any], path: Path) -> dict[str, Any]:
+    """The settings of a file, unless one is wrong."""
     try:
         Config(**settings)
     except InputError as error:

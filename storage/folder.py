@@ -13,11 +13,12 @@ import tomli_w
 from filelock import FileLock, Timeout
 from sqlite_utils import Database
 
-from rlhp.config import Config, env_name, read_settings, updated
+from rlhp.config import Config, env_name, updated
 from rlhp.errors import InputError, RlhpError
 from rlhp.storage import comparison, files, mounts
 from rlhp.storage.database import BUSY_SECONDS, connect, damaged, migrate
 from rlhp.storage.environment import run_id
+from rlhp.storage.upgrades import stored_settings
 
 VideoId = int | str  # a clip's number, or "e" and the key of a recorded episode
 DATABASE_FILES = ("run.db", "run.db-wal", "run.db-shm")
@@ -181,7 +182,7 @@ class RunFolder:
         return connect(self.database, patience=patience)
 
     def read_config(self) -> Config:
-        return Config(**read_settings(self.config_file))
+        return Config(**stored_settings(self.config_file))
 
     def write_config(self, config: Config) -> None:
         settings = config.model_copy(update={"env": env_name(config)}).model_dump(exclude_none=True)

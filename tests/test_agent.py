@@ -1,13 +1,14 @@
 """What rlhp adds to PPO: input statistics, staggered episodes, and a start from a rare goal."""
 
 import functools
+import itertools
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 import toys
-from helpers import lamp_clip, quick
+from helpers import brighter, lamp_clip, quick
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import ActorCriticPolicy
@@ -15,6 +16,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 import rlhp
 from rlhp.agents.exploration import Detour
+from rlhp.agents.extractors import NormalizingExtractor
 from rlhp.agents.ppo import make_ppo
 from rlhp.agents.ppo_update import FastPPO
 from rlhp.agents.views import AgentView
@@ -27,19 +29,13 @@ from rlhp.storage.folder import RunFolder
 from rlhp.types import Quit
 
 
-def test_new_input_statistics_change_no_output(run):
-    policy = rlhp.load_policy(rlhp.train(run, quick(env="Pendulum-v1", labeler="synthetic", labels=4, steps=256)))
-    rng = np.random.default_rng(0)
-    probes = torch.as_tensor(rng.normal(size=(20, 3))).float()
-
-    def outputs():
-        return policy.features_extractor(probes), policy(probes, deterministic=True)[:2]
-
-    for _ in range(5):
-        inputs, before = outputs()
-        policy.update_statistics(rng.normal(rng.normal(0, 3, 3), rng.uniform(0.1, 5, 3), (500, 3)).astype("f"))
-        assert not torch.allclose(inputs, outputs()[0], atol=0.01)
-        torch.testing.assert_close(before, outputs()[1], rtol=0, atol=1e-4)
+def test_input_statistics_are_those_of_all_that_was_seen():
+    rng, extractor = np.random.default_rng(0), NormalizingExtractor(gym.spaces.Box(-np.inf, np.inf, (3,)))
+    seen = [rng.normal(rng.normal(0, 3, 3), rng.uniform(0.1, 5, 3), (size, 3)).astype("f") for size in (500, 1, 0, 70)]
+    for batch in seen:
+        extractor.update_statistics(batch)
+    standard = extractor(torch.from_numpy(np.concatenate(seen))).numpy()
+    assert [*standard.mean(0), *standard.std(0)] == pytest.approx([0, 0, 0, 1, 1, 1], abs=1e-4)
 
 
 def test_another_first_noise_moves_a_trained_agents_once(run):
@@ -68,6 +64,24 @@ def test_episodes_are_staggered_once_and_the_cut_ones_are_not_scored(run):
     [only_round] = rlhp.train(run, quick(**settings), callback=(endings := Endings())).rounds()[-1:]
     assert [endings.calls[copy] for copy in range(4)] == [[10, 50, 90], [20, 60, 100], [30, 70], [40, 80]]
     assert only_round["true_return"] == -40
+
+
+@pytest.mark.parametrize(("turns", "least", "most"), [(False, 0.5, 1), (True, 0, 0.2)])
+def test_ppo_nearly_starts_again_only_when_the_labels_turn_the_reward_round(run, turns, least, most):
+    """It does not learn, so its last layer changes only by shrinking."""
+
+    class Sizes(BaseCallback):
+        def _on_step(self):
+            sizes.append(self.model.policy.action_net.weight.norm().item())
+            return True
+
+    def gatherer(left, right):
+        return brighter(right, left) if turns and next(answers) >= 15 else brighter(left, right)
+
+    sizes, answers = [], itertools.count()
+    config = quick(labels=80, ppo={"learning_rate": 1e-12}, queries={"selector": "random"})
+    rlhp.train(run, config, gatherer=gatherer, callback=Sizes())
+    assert least < sizes[-1] / sizes[0] < most
 
 
 def chance_of_climbing(run):
@@ -143,7 +157,7 @@ def test_the_written_out_forward_pass_is_stable_baselines3s():
     env = DummyVecEnv([lambda: toys.Any(observations, actions)])
     policy = make_ppo(env, AgentView(observations, actions), PpoSettings(n_envs=1), seed=0).policy
     seen, results = torch.randn(5, 2, 3, dtype=torch.float64), []
-    policy.update_statistics(3 * seen.flatten(1).float().numpy() + 1)
+    policy.extractor.update_statistics(3 * seen.flatten(1).float().numpy() + 1)
     for parameter in policy.parameters():
         parameter.data += torch.randn_like(parameter) / 5
     for forward in (type(policy).forward, ActorCriticPolicy.forward):

@@ -50,7 +50,6 @@ APPLIED = {
     "ppo.ent_coef": 0.5,
     "ppo.log_std_init": 1.5,
     "ppo.stagger": False,
-    "ppo.preserve_outputs": False,
     "ppo.rewind": False,
     "reward.ard": False,
     "reward.kind": "mlp",

@@ -67,11 +67,8 @@ class BuiltInLearner(Learner):
     def _update_statistics(self) -> None:
         """Between rollouts only, so that PPO's update sees the policy that acted."""
         if self._seen:
-            self._take_in(np.concatenate(self._seen))
+            self.policy.update_statistics(np.concatenate(self._seen))
             self._seen.clear()
-
-    def _take_in(self, vectors: np.ndarray) -> None:
-        self.policy.update_statistics(vectors)
 
     def learning_rate(self, budget: int) -> float:
         progress = max(self.steps - self._rewound_by, 0) / max(budget - self._rewound_by, 1)

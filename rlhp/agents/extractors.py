@@ -56,10 +56,7 @@ class NormalizingExtractor(BaseFeaturesExtractor):
 
     @torch.no_grad()
     def update_statistics(self, vectors: Any, first_layers: Sequence[tuple[Tensor, Tensor]] = ()) -> None:
-        """Take (steps, features) into the statistics, and correct the layers that read them so that no output changes.
-
-        Left uncorrected, a moving mean feeds back: a policy that speeds up then sees itself as slower.
-        """
+        """Take (steps, features) into the statistics, and correct `first_layers` so that no output changes."""
         if not vectors.size:
             return
         old_mean, old_inverse_std = self.mean.clone(), self.inverse_std.clone()

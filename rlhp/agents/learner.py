@@ -88,9 +88,6 @@ class Learner(abc.ABC):
     def expect_changes(self) -> None:  # noqa: B027
         """The reward will keep changing for most of the run."""
 
-    def loosen(self, share: float) -> None:  # noqa: B027
-        """The reward has changed, after this share of the run's steps on the last one."""
-
     @abc.abstractmethod
     def rewind(self, *, steps: int, share: float) -> None:
         """Make a settled agent move again: the budget has grown by `steps`, and `share` of the labels are news."""

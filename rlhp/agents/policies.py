@@ -73,8 +73,8 @@ class NormalizedPolicy(ViewedActorCritic):
     def first_layers(self) -> list[Layer]:
         return [layers[0] for layers in self.layers]
 
-    def update_statistics(self, vectors: np.ndarray, *, preserve_outputs: bool = True) -> None:
-        self.extractor.update_statistics(vectors, self.first_layers() if preserve_outputs else ())
+    def update_statistics(self, vectors: np.ndarray) -> None:
+        self.extractor.update_statistics(vectors)
 
     def _errors(self, observations: Any, actions: Tensor) -> Tensor:
         """(steps, actions), in half-ranges. Pushing past a bound that the demonstration reached is no error."""

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 from gymnasium import spaces
 from stable_baselines3 import PPO
 from stable_baselines3.common.utils import ConstantSchedule
@@ -24,6 +23,7 @@ from rlhp.types import prefixed, under
 VALUE_SIZE = 3.0  # the value of a typical reward for ever: keeps the critic's targets alike at any discount
 FALLING_SHARE = 0.3  # where labels change the reward
 SHRINKING, SMALLEST_SHRINK = 4.0, 0.85  # of the policy's last layer: its rate over a whole run, and one round's factor
+LEAST_AGREEMENT, FRESH_START = 0.6, 0.1  # below which it is another reward, and the factor then
 
 
 def make_ppo(env: VecEnv, view: AgentView, settings: PpoSettings, *, seed: int) -> PPO:
@@ -83,15 +83,16 @@ class PPOLearner(BuiltInLearner):
         model.learn(length * settings.n_envs, self.callback, log_interval=None, reset_num_timesteps=False)  # type: ignore[arg-type]
         self._update_statistics()
 
-    def _take_in(self, vectors: np.ndarray) -> None:
-        self.policy.update_statistics(vectors, preserve_outputs=self._settings.preserve_outputs)
-
     def expect_changes(self) -> None:
         self.falling_share = FALLING_SHARE
 
-    def loosen(self, share: float) -> None:
-        """PPO only tries what is near its habits, and one that pushes at a wall would never find out."""
-        self.policy.shrink(max(math.exp(-SHRINKING * share), SMALLEST_SHRINK))
+    def loosen(self, share: float, *, agreement: float) -> None:
+        """The reward has changed, after this share of the run's steps. `agreement` is its correlation with the last.
+
+        PPO only tries what is near its habits, and one that pushes at a wall would never find out.
+        """
+        usual = max(math.exp(-SHRINKING * share), SMALLEST_SHRINK)
+        self.policy.shrink(FRESH_START if agreement < LEAST_AGREEMENT else usual)
 
     def rewind(self, *, steps: int, share: float) -> None:
         """benchmarks/going_on.py holds both remedies."""

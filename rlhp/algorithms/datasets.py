@@ -27,6 +27,13 @@ class EncodedClips:
             self._kept[clip_id] = self._encode(clips.load_clip(self._db, clip_id))
         return self._kept[clip_id]
 
+    def one_step(self, clip_id: int) -> Encoded:
+        """Always the same one of a clip, and at another place in the next clip."""
+        step = Stretch(clip_id, start := clip_id % len(self.get(clip_id)), start + 1)
+        if step not in self._stretches:
+            self._stretches[step] = self._encode(window(clips.load_clip(self._db, clip_id), start, start + 1))
+        return self._stretches[step]
+
     def keep_only(self, clip_ids: Sequence[int]) -> list[Encoded]:
         self._kept = {clip_id: self.get(clip_id) for clip_id in clip_ids}
         return [self._kept[clip_id] for clip_id in clip_ids]

@@ -1,9 +1,11 @@
 """Learning from preferences: ask, fit the reward, and train on it."""
 
+import contextlib
 import math
 from collections.abc import Iterator
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from rlhp.agents.builtin import BuiltInLearner
@@ -99,7 +101,12 @@ class Preferences(Algorithm):
             yield
 
     def before_round(self) -> None:
-        session, known = self._session, self._reward.fitted_on
+        with self._loosening():
+            self._learn_reward()
+        self.phase = self._next_phase()
+        self._queue_pairs()  # before the agent starts, so that people label while it trains
+
+    def _learn_reward(self) -> None:
         if self._labeling:
             self._labeling.collect(meanwhile=self._follow_marks)
         self._fit()
@@ -109,15 +116,21 @@ class Preferences(Algorithm):
                 "--labeler browser."
             )
         self.learner.set_reward(self._next_reward())
-        if (
-            known
-            and known != self._reward.fitted_on
-            and self.phase == "train"
-            and learns_from_labels_alone(session.config)
-        ):
-            self.learner.loosen(session.schedule(self.learner.rollout_steps).round_steps / session.config.steps)
-        self.phase = self._next_phase()
-        self._queue_pairs()  # before the agent starts, so that people label while it trains
+
+    @contextlib.contextmanager
+    def _loosening(self) -> Iterator[None]:
+        """Loosen PPO's habits, if the labels change meanwhile."""
+        session, learner, known = self._session, self.learner, self._reward.fitted_on
+        trains = known and self.phase == "train" and learns_from_labels_alone(session.config)
+        if not (trains and isinstance(learner, PPOLearner)):
+            yield
+            return
+        paid = self._reward.step_rewards(known)
+        yield
+        if known != self._reward.fitted_on:
+            agreement = float(torch.stack([paid, self._reward.step_rewards(known)]).corrcoef()[0, 1])
+            share = session.schedule(learner.rollout_steps).round_steps / session.config.steps
+            learner.loosen(share, agreement=agreement)
 
     def _next_reward(self) -> RewardFunction:
         """Thompson sampling: the agent shows what a plausible reward leads to, and the next labels judge that.

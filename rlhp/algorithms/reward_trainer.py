@@ -19,6 +19,7 @@ from rlhp.storage.labels import Preference
 from rlhp.types import Clip
 
 ENOUGH_DECISIVE = 3
+LABELS_PROBED = 128
 log = logging.getLogger(__name__)
 
 
@@ -65,6 +66,11 @@ class RewardTrainer:
             return clips.outline(self._db, clip)[1]
 
         return sum((ends(one.left_clip) - ends(one.right_clip)) * (one.p_left - 0.5) for one in self._fitted) > 0
+
+    def step_rewards(self, given: Sequence[Preference]) -> Tensor:
+        """Of one step from each clip of the newest of these labels."""
+        compared = (clip for one in given[-LABELS_PROBED:] for clip in (one.left_clip, one.right_clip))
+        return self.net.returns(list(map(self._labelled.one_step, compared)))
 
     def sample_returns(self, candidates: Sequence[Clip]) -> np.ndarray:
         returns = self.net.sample_returns(list(map(self.net.encode, candidates))).numpy()

@@ -11,7 +11,7 @@ from sqlite_utils import Database
 
 from rlhp.agents.evaluation import Policy
 from rlhp.api.paths import PathLike, on_disk
-from rlhp.config import ENVIRONMENT, Config, read_settings, updated
+from rlhp.config import ENVIRONMENT, Config, updated
 from rlhp.envs import spaces
 from rlhp.envs.display import inspected
 from rlhp.envs.factory import EnvFactory
@@ -23,6 +23,7 @@ from rlhp.experts.expert import load_expert
 from rlhp.interfaces import MakeAgent
 from rlhp.storage import rounds
 from rlhp.storage.folder import RunFolder
+from rlhp.storage.upgrades import stored_settings
 from rlhp.training import checkpoints
 from rlhp.training.checkpoints import Checkpoint
 
@@ -44,7 +45,9 @@ class RlhpSource:
         number, saved = checkpoints.newest(folder, last.number) if last else (0, None)
         fitted = Checkpoint.read(folder.fitted_reward) if folder.fitted_reward.exists() else None
         reward = fitted if fitted and fitted.about["after_round"] >= number else saved
-        return cls(name, read_settings(folder.config_file), saved, reward if reward and reward.part("reward") else None)
+        return cls(
+            name, stored_settings(folder.config_file), saved, reward if reward and reward.part("reward") else None
+        )
 
     @classmethod
     def of_round(cls, name: str, folder: RunFolder, number: int) -> Self:
@@ -54,7 +57,7 @@ class RlhpSource:
             others = f"It has those of rounds {', '.join(map(str, kept))}." if kept else "It has finished no round yet."
             raise InputError(f"{folder.path} has no agent of round {number}. {others}")
         saved = Checkpoint.read(folder.agent_of(number))
-        return cls(name, read_settings(folder.config_file), saved, saved if saved.part("reward") else None)
+        return cls(name, stored_settings(folder.config_file), saved, saved if saved.part("reward") else None)
 
     @classmethod
     def of_export(cls, name: str, export: exports.Export) -> Self:
@@ -68,7 +71,7 @@ class RlhpSource:
     def of_file(cls, path: Path) -> Self:
         """One model of an export, or a checkpoint."""
         saved = Checkpoint.read(path)
-        settings = read_settings(path.parent / exports.CONFIG) if exports.is_export(path.parent) else {}
+        settings = stored_settings(path.parent / exports.CONFIG) if exports.is_export(path.parent) else {}
         return cls(str(path), settings, *(saved if saved.part(name) else None for name in ("policy", "reward")))
 
     def require_agent(self) -> Checkpoint:

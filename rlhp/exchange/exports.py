@@ -15,7 +15,6 @@ import numpy as np
 from pydantic import TypeAdapter
 from sqlite_utils import Database
 
-from rlhp.config import read_settings
 from rlhp.envs import spaces
 from rlhp.errors import InputError
 from rlhp.exchange import archives
@@ -26,6 +25,7 @@ from rlhp.exchange.recorded import Recorded
 from rlhp.exchange.tables import write_csv
 from rlhp.storage import catalog, clips, environment, episodes, files, marks, rounds, team, transfer
 from rlhp.storage.history import Label
+from rlhp.storage.upgrades import stored_settings
 from rlhp.types import Episodes, LazyList
 
 FORMAT = 3
@@ -114,7 +114,7 @@ class Export:
         return rows
 
     def settings(self) -> dict[str, Any]:
-        return read_settings(self.path / CONFIG)
+        return stored_settings(self.path / CONFIG)
 
 
 @contextlib.contextmanager

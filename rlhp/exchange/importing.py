@@ -13,7 +13,7 @@ from typing import IO, Any
 from filelock import FileLock
 from sqlite_utils import Database
 
-from rlhp.config import ENVIRONMENT, Config, merge, read_settings
+from rlhp.config import ENVIRONMENT, Config, merge
 from rlhp.envs import spaces
 from rlhp.errors import InputError
 from rlhp.exchange import archives, exports
@@ -31,6 +31,7 @@ from rlhp.storage.database import snapshot_read
 from rlhp.storage.folder import RunFolder
 from rlhp.storage.history import Decision
 from rlhp.storage.transfer import Given, Marked, Tally
+from rlhp.storage.upgrades import stored_settings
 from rlhp.types import Episodes, Track
 
 # What describes the task, and so goes with the labels. How to learn it is for the new run to say.
@@ -194,7 +195,7 @@ def _from_run(source: RunFolder, stack: contextlib.ExitStack) -> Delivery:
         list(episodes.collections(db)),
         transfer.everything_given(db),
         environment.stored_spaces(db),
-        read_settings(source.config_file),
+        stored_settings(source.config_file),
         team.excluded(db),
         environment.run_id(db),
         team.decisions(db),
