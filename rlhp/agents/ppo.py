@@ -23,7 +23,7 @@ from rlhp.types import prefixed, under
 VALUE_SIZE = 3.0  # the value of a typical reward for ever: keeps the critic's targets alike at any discount
 FALLING_SHARE = 0.3  # where labels change the reward
 SHRINKING, SMALLEST_SHRINK = 4.0, 0.85  # of the policy's last layer: its rate over a whole run, and one round's factor
-LEAST_AGREEMENT, FRESH_START = 0.6, 0.1  # below which it is another reward, and the factor then
+FRESH_START = 0.1  # the factor, where it is another reward altogether
 
 
 def make_ppo(env: VecEnv, view: AgentView, settings: PpoSettings, *, seed: int) -> PPO:
@@ -86,13 +86,12 @@ class PPOLearner(BuiltInLearner):
     def expect_changes(self) -> None:
         self.falling_share = FALLING_SHARE
 
-    def loosen(self, share: float, *, agreement: float) -> None:
-        """The reward has changed, after this share of the run's steps. `agreement` is its correlation with the last.
+    def loosen(self, share: float, *, afresh: bool) -> None:
+        """The reward has changed, after this share of the run's steps on the last one.
 
         PPO only tries what is near its habits, and one that pushes at a wall would never find out.
         """
-        usual = max(math.exp(-SHRINKING * share), SMALLEST_SHRINK)
-        self.policy.shrink(FRESH_START if agreement < LEAST_AGREEMENT else usual)
+        self.policy.shrink(FRESH_START if afresh else max(math.exp(-SHRINKING * share), SMALLEST_SHRINK))
 
     def rewind(self, *, steps: int, share: float) -> None:
         """benchmarks/going_on.py holds both remedies."""

@@ -34,6 +34,7 @@ from rlhp.types import Clip, RewardFunction, prefixed, window
 EXPLORING = "Trying out the environment, for the first pairs."
 DETOUR_SHARE = 0.125  # of the training steps, while there are labels to come
 SETTLING_SHARE = 0.5  # of the labels, the last, over which SAC's sampled rewards close in on their mean
+LEAST_AGREEMENT = 0.6  # the correlation with the last reward, below which PPO starts afresh
 MARKS_ASKED_ABOUT = 3  # the newest, of those that arrive together
 
 
@@ -130,7 +131,8 @@ class Preferences(Algorithm):
         if known != self._reward.fitted_on:
             agreement = float(torch.stack([paid, self._reward.step_rewards(known)]).corrcoef()[0, 1])
             share = session.schedule(learner.rollout_steps).round_steps / session.config.steps
-            learner.loosen(share, agreement=agreement)
+            # A goal that the agent has learned to reach may be one that it would never find again.
+            learner.loosen(share, afresh=agreement < LEAST_AGREEMENT and not self._reward.prefers_endings())
 
     def _next_reward(self) -> RewardFunction:
         """Thompson sampling: the agent shows what a plausible reward leads to, and the next labels judge that.
