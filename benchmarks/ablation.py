@@ -101,7 +101,7 @@ CHANGES = {
     "long rollouts": Change("Errand", {"ppo": {"n_steps": 128}}),
     "learning rate falls throughout": Change("Errand", patches={"agents.ppo.FALLING_SHARE": 1}),
     "no shrinking": Change("Errand", patches={"agents.ppo.SHRINKING": 0}),
-    "no fresh starts": Change("Orbit Lander", patches={"algorithms.preferences.LEAST_AGREEMENT": -2}),
+    "no fresh starts": Change("Orbit", patches={"algorithms.preferences.LEAST_AGREEMENT": -2}),
     "no staggering": Change("Errand", {"ppo": {"stagger": False}}),
 }
 

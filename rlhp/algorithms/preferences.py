@@ -131,8 +131,8 @@ class Preferences(Algorithm):
         if known != self._reward.fitted_on:
             agreement = float(torch.stack([paid, self._reward.step_rewards(known)]).corrcoef()[0, 1])
             share = session.schedule(learner.rollout_steps).round_steps / session.config.steps
-            # A goal that the agent has learned to reach may be one that it would never find again.
-            learner.loosen(share, afresh=agreement < LEAST_AGREEMENT and not self._reward.prefers_endings())
+            # Where episodes end, the agent may never find a goal again, and single steps say little of a reward.
+            learner.loosen(share, afresh=agreement < LEAST_AGREEMENT and not self._reward.has_endings())
 
     def _next_reward(self) -> RewardFunction:
         """Thompson sampling: the agent shows what a plausible reward leads to, and the next labels judge that.

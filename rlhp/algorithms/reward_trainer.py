@@ -59,13 +59,16 @@ class RewardTrainer:
         decisive = sum(one.p_left != 0.5 for one in self._fitted) + len(self._automatic or ()) + len(self.marked)
         return decisive < min(ENOUGH_DECISIVE, len(self._fitted) / 2)
 
+    def has_endings(self) -> bool:
+        return any(self._ends(one.left_clip) or self._ends(one.right_clip) for one in self._fitted)
+
     def prefers_endings(self) -> bool:
         """Whether a clip that ends its episode has mostly won against one that goes on."""
-
-        def ends(clip: int) -> int:
-            return clips.outline(self._db, clip)[1]
-
+        ends = self._ends
         return sum((ends(one.left_clip) - ends(one.right_clip)) * (one.p_left - 0.5) for one in self._fitted) > 0
+
+    def _ends(self, clip: int) -> int:
+        return clips.outline(self._db, clip)[1]
 
     def step_rewards(self, given: Sequence[Preference]) -> Tensor:
         """Of one step from each clip of the newest of these labels."""
