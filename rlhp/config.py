@@ -48,8 +48,8 @@ class PpoSettings(Section):
     """The default agent. Names are Stable-Baselines3's, and the benchmarks hold the defaults."""
 
     n_envs: int = Field(16, ge=1, le=1024)
-    """Copies of the environment that step together. Unless you say, 1 with an agent of your own, and 4, with 512
-    steps each, where making one takes over 3 seconds of computing."""
+    """Copies of the environment that step together. Unless you say, 1 with an agent of your own, and 4, with four
+    times the steps each, where making one takes over 3 seconds of computing."""
     n_steps: int = Field(128, ge=2)
     """Steps of each copy between two updates. Unless you say, 64 in a new run that learns from labels alone in at most
     200,000 steps."""

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from browsing import Tab, find_chromium, launch
-from helpers import ROOT, quick, succeeds
+from helpers import QUICK_FLAGS, ROOT, quick, succeeds
 from playwright.sync_api import sync_playwright
 
 import rlhp
@@ -72,6 +72,14 @@ def trained(_trained, run):
 
 
 @pytest.fixture(scope="session")
-def lamp_demos(_trained, tmp_path_factory):
-    succeeds("record", _trained, path := tmp_path_factory.mktemp("demos") / "lamp.npz", "--episodes", 5)
+def lamp_expert(tmp_path_factory):
+    """Unlike `trained`, it has had the steps to learn on any seed."""
+    run = tmp_path_factory.mktemp("expert") / "run"
+    succeeds("expert", run, "--env", "toys:Lamp-v0", "--steps", 8192, *QUICK_FLAGS)
+    return run
+
+
+@pytest.fixture(scope="session")
+def lamp_demos(lamp_expert, tmp_path_factory):
+    succeeds("record", lamp_expert, path := tmp_path_factory.mktemp("demos") / "lamp.npz", "--episodes", 5)
     return path

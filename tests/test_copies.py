@@ -124,8 +124,8 @@ def test_a_missing_bucket_or_copy_is_named(s3, trained, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["npz", "minari"])
-def test_demonstrations_are_recorded_to_a_url_and_read_from_it(s3, trained, tmp_path, kind):
-    succeeds("record", trained, "s3://bucket/demos", "--format", kind)
+def test_demonstrations_are_recorded_to_a_url_and_read_from_it(s3, lamp_expert, tmp_path, kind):
+    succeeds("record", lamp_expert, "s3://bucket/demos", "--format", kind)
     cloned = rlhp.imitate(tmp_path / "bc", quick(), demos="s3://bucket/demos", algorithm="bc")
     assert rlhp.evaluate(cloned)["mean_return"] > 30
 

@@ -222,7 +222,7 @@ def test_the_owner_marks_by_dragging_and_by_holding_and_sees_the_reward_change(r
     flags = "--env", "toys:Lamp-v0", "--port", 0, "--no-open", "--steps", 4096, "--labels", 20, *QUICK_FLAGS
     with Running("train", run, *flags) as trainer:
         tab = open_tab(trainer.link)
-        for _ in range(4):
+        for _ in range(10):
             tab.answer("1")
         tab.page.get_by_role("link", name="Mark a stretch").click()
         drag(tab, 0.51, 0.26)

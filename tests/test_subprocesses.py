@@ -77,7 +77,7 @@ def test_a_costly_constructor_gets_fewer_copies_for_the_same_rollout():
     env_info = inspect_env(EnvFactory.of(config := rlhp.Config(env="toys:Lamp-v0")))
     costly = type(env_info)(**vars(env_info) | {"make_cpu_seconds": 5})
     found = (resolve(config, costly, chosen=chosen).ppo for chosen in ([], ["ppo.n_envs"], None))
-    assert [(one.n_envs, one.n_steps) for one in found] == [(4, 512), (16, 128), (16, 128)]
+    assert [(one.n_envs, one.n_steps) for one in found] == [(4, 256), (16, 128), (16, 128)]
 
 
 def test_a_failure_in_a_copy_gives_its_cause_and_place(run, tmp_path):

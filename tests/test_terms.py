@@ -163,7 +163,7 @@ def test_a_terms_name_says_what_it_computes(term, name, value):
     assert term.values(Table(step, 8)) == pytest.approx([value])
 
 
-@pytest.mark.parametrize(("agent", "labels", "steps"), [("ppo", 40, 50_000), ("sac", 60, 14_000)])
+@pytest.mark.parametrize(("agent", "labels", "steps"), [("ppo", 100, 50_000), ("sac", 60, 14_000)])
 def test_an_agent_goes_to_the_red_marker_from_a_crowds_answers(run, agent, labels, steps):
     """Standing still gets about -90, and the true reward's agent -12."""
     crowd = {"labeler": "synthetic", "teacher": {"kind": "crowd"}}

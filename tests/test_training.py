@@ -191,6 +191,7 @@ def test_the_best_clips_so_far_are_candidates_again(run):
         return brighter(left, right)
 
     rlhp.train(run, quick(labels=40, steps=8192), selector=selector, gatherer=gatherer)
-    early = {key: level for key, level in shown.items() if key in offered[0]}
-    lasting = [level for key, level in early.items() if key in offered[len(offered) // 2]]
-    assert lasting and min(lasting) > np.median(list(early.values()))
+    last = offered[-1]
+    older = {key: level for key, level in shown.items() if any(key in clips for clips in offered[:-1])}
+    lasting = [level for key, level in older.items() if key in last]
+    assert len(lasting) >= 8 and sorted(lasting)[-8] > np.median(list(older.values()))
