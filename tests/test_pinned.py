@@ -1,6 +1,7 @@
 """A seeded run of each algorithm ends with the weights that it did. Learning changes only when that is meant.
 
 After such a change, run the benchmarks, and then: python tests/test_pinned.py
+The search for terms magnifies the differences between processors, so it is left to test_terms.py.
 """
 
 import json
@@ -51,7 +52,7 @@ def save_demos(path):
 def trained_tensors(case, folder):
     for settings in CASES[case]:
         demos = {"demos": save_demos(folder / "demos.npz")} if "demos" in settings else {}
-        labeler = {} if "algorithm" in settings else {"labeler": "synthetic"}
+        labeler = {} if "algorithm" in settings else {"labeler": "synthetic", "reward": {"max_terms": 0}}
         rlhp.train(folder / "run", quick(**settings | demos | labeler))
     return safetensors.numpy.load_file(max((folder / "run" / "checkpoints").iterdir()))
 
