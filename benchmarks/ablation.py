@@ -100,9 +100,9 @@ CHANGES = {
     "no warm start": Change("MountainCar", {"queries": {"warm_start": False}}),
     "long rollouts": Change("Errand", {"ppo": {"n_steps": 128}}),
     "learning rate falls throughout": Change("Errand", patches={"agents.ppo.FALLING_SHARE": 1}),
-    "no shrinking": Change("Errand", patches={"agents.ppo.SHRINKING": 0}),
+    "no shrinking": Change("Errand HalfCheetah", patches={"agents.ppo.SHRINKING": 0}),
     "no fresh starts": Change("Orbit", patches={"algorithms.preferences.LEAST_AGREEMENT": -2}),
-    "no staggering": Change("Errand", {"ppo": {"stagger": False}}),
+    "no staggering": Change("Errand Pendulum", {"ppo": {"stagger": False}}),
 }
 
 

@@ -157,7 +157,7 @@ def test_the_written_out_forward_pass_is_stable_baselines3s():
     env = DummyVecEnv([lambda: toys.Any(observations, actions)])
     policy = make_ppo(env, AgentView(observations, actions), PpoSettings(n_envs=1), seed=0).policy
     seen, results = torch.randn(5, 2, 3, dtype=torch.float64), []
-    policy.extractor.update_statistics(3 * seen.flatten(1).float().numpy() + 1)
+    policy.update_statistics(3 * seen.flatten(1).float().numpy() + 1)
     for parameter in policy.parameters():
         parameter.data += torch.randn_like(parameter) / 5
     for forward in (type(policy).forward, ActorCriticPolicy.forward):

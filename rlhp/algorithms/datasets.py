@@ -30,9 +30,13 @@ class EncodedClips:
     def one_step(self, clip_id: int) -> Encoded:
         """Always the same one of a clip, and at another place in the next clip."""
         step = Stretch(clip_id, start := clip_id % len(self.get(clip_id)), start + 1)
-        if step not in self._stretches:
-            self._stretches[step] = self._encode(window(clips.load_clip(self._db, clip_id), start, start + 1))
+        self._encode_stretches(clip_id, {step})
         return self._stretches[step]
+
+    def _encode_stretches(self, clip_id: int, stretches: set[Stretch]) -> None:
+        if missing := stretches.difference(self._stretches):
+            clip = clips.load_clip(self._db, clip_id)
+            self._stretches |= {one: self._encode(window(clip, one.start, one.stop)) for one in missing}
 
     def keep_only(self, clip_ids: Sequence[int]) -> list[Encoded]:
         self._kept = {clip_id: self.get(clip_id) for clip_id in clip_ids}
@@ -62,7 +66,5 @@ class EncodedClips:
         for clip_id, own in by_clip.items():
             steps = clips.outline(self._db, clip_id)[0]
             pairs = list(comparisons(own, steps=steps, longest=longest or steps))
-            if missing := {stretch for pair in pairs for stretch in pair[:2]} - set(self._stretches):
-                clip = clips.load_clip(self._db, clip_id)
-                self._stretches |= {one: self._encode(window(clip, one.start, one.stop)) for one in missing}
+            self._encode_stretches(clip_id, {stretch for pair in pairs for stretch in pair[:2]})
             yield from pairs

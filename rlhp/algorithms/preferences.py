@@ -137,7 +137,7 @@ class Preferences(Algorithm):
     def _next_reward(self) -> RewardFunction:
         """Thompson sampling: the agent shows what a plausible reward leads to, and the next labels judge that.
 
-        SAC follows a new reward within a round, and loses nothing by it. PPO would never settle.
+        SAC's buffer is relabelled, so it keeps the steps that it took for another reward. PPO would never settle.
         """
         session, config = self._session, self._session.config
         if isinstance(self.learner, SACLearner) and learns_from_labels_alone(config) and self._may_explore():
