@@ -1,10 +1,11 @@
 """The statistics that the Team and Progress views show."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+
+from rlhp.accuracy import wilson_interval
 
 Answers = Sequence[Mapping[str, str]]  # for each query, each labeler's choice
 MOST_POINTS = 200
@@ -34,13 +35,6 @@ def agreement(shared: Answers, name: str) -> tuple[int, int]:
         if other != name
     ]
     return sum(same), len(same)
-
-
-def wilson_interval(hits: float, trials: int, z: float = 1.96) -> tuple[float, float]:
-    """A 95% interval for a share, which stays sensible for few trials."""
-    share, pull = hits / trials, z**2 / trials
-    middle, half = share + pull / 2, math.sqrt(pull * share * (1 - share) + pull**2 / 4)
-    return max((middle - half) / (1 + pull), 0), min((middle + half) / (1 + pull), 1)
 
 
 def spread_out(count: int) -> list[int]:

@@ -1,6 +1,6 @@
 """The labeling API: take a tab's answers, and hand it the pairs to show next."""
 
-import unicodedata
+import hashlib
 from dataclasses import asdict, replace
 from typing import Annotated, Any
 
@@ -9,7 +9,7 @@ from sqlite_utils import Database
 
 from rlhp.app.notices import notice
 from rlhp.app.places import Access, Place
-from rlhp.storage import clips, comparison, history, labels, leases, queries, team
+from rlhp.storage import clips, comparison, labels, leases, queries, rounds, team, undo
 from rlhp.storage.database import transaction
 from rlhp.storage.folder import RunFolder
 from rlhp.storage.queries import Query
@@ -18,8 +18,7 @@ from rlhp.types import Choice
 
 PAIRS_HELD = 2  # one on screen, one preloaded
 UNDO_DEPTH = 50
-LONGEST_NAME = 100
-SOLE_OWNER = "owner"  # the name of someone who labels alone
+OTHER_SIDE: dict[Choice, Choice] = {"left": "right", "right": "left"}
 RowId = Annotated[int, Field(ge=1, lt=2**53)]
 Key = Annotated[str, Field(min_length=1, max_length=64)]
 
@@ -27,42 +26,27 @@ Key = Annotated[str, Field(min_length=1, max_length=64)]
 class AnswerAction(BaseModel):
     receipt: Key
     query: RowId
-    pair: Key | None = None  # as `pair_key` gave it
+    pair: Key  # as `pair_key` gave it
     choice: Choice
     seconds: float | None = Field(None, ge=0, allow_inf_nan=False)
 
 
 class UndoAction(BaseModel):
     receipt: Key
-    undo: Key  # the answer's receipt
+    undo: Key  # the action's receipt
 
 
 class Named(BaseModel):
+    tab: Key
     name: str
 
 
 class SyncRequest(Named):
     """What a tab sends, again and again, until it has seen the result of each action."""
 
-    tab: Key
     actions: list[AnswerAction | UndoAction] = Field([], max_length=1000)
     holding: list[RowId] = Field([], max_length=10)
     away: bool = False
-
-
-def clean_name(name: str) -> str:
-    printable = "".join(char if unicodedata.category(char) not in ("Cc", "Cs") else " " for char in name)
-    return " ".join(unicodedata.normalize("NFC", printable).split())
-
-
-def name_problem(db: Database, name: str, *, owner: bool) -> str | None:
-    if not name:
-        return "Please give a name."
-    if len(name) > LONGEST_NAME:
-        return f"A name can have {LONGEST_NAME} characters at most."
-    if not owner and (name.casefold() == SOLE_OWNER or team.is_owners_name(db, name)):
-        return "The run's owner uses that name. Please choose another."
-    return None
 
 
 def sync_tab(place: Place, db: Database, sync: SyncRequest, access: Access) -> dict[str, Any]:
@@ -71,7 +55,7 @@ def sync_tab(place: Place, db: Database, sync: SyncRequest, access: Access) -> d
     config = folder.read_config()  # before the lock, which others may be waiting for
     if sync.actions:
         with transaction(db):  # one lock, so that nobody else is handed a pair between its undo and its lease
-            results = {action.receipt: _apply(db, sync.name, action) for action in sync.actions}
+            results = {action.receipt: _apply(db, sync.name, action, access) for action in sync.actions}
             reopened = [result["reopened"] for result in results.values() if "reopened" in result]
             held = _lease(folder, db, sync, reopened[::-1] + sync.holding, config.labels)
     else:
@@ -88,33 +72,42 @@ def sync_tab(place: Place, db: Database, sync: SyncRequest, access: Access) -> d
     ]
     return {
         "results": results,
-        "pairs": [{"id": query.id, "key": pair_key(db, query), "clips": pair_view(db, query.clips)} for query in held],
-        "undoable": labels.recent_receipts(db, sync.name, UNDO_DEPTH),
+        "pairs": [_showing(db, query, sync.name) for query in held],
+        "undoable": undo.undoable(db, sync.name, UNDO_DEPTH),
         "progress": asdict(progress),
         "notice": instead and asdict(instead),
         "agent": stages[-1] if stages else None,
+        "has_trained": rounds.last_round(db) is not None,
         "first_agent": stages[0] if len(stages) > 1 else None,
     }
 
 
-def pair_key(db: Database, query: Query) -> str:
-    """Copies of a run share its id, and may give one number to different pairs. This tells them apart."""
-    return "".join(digest[:12] for digest in clips.digests_of(db, *query.clips))
+def pair_key(db: Database, shown: tuple[int, int]) -> str:
+    """Copies of a run may give one number to different pairs. This tells them apart, and says which clip was where."""
+    return "".join(digest[:12] for digest in clips.digests_of(db, *shown))
 
 
-def _apply(db: Database, name: str, action: AnswerAction | UndoAction) -> dict[str, Any]:
+def _showing(db: Database, query: Query, name: str) -> dict[str, Any]:
+    """A query's sides were drawn by lot. Where several see it they are drawn for each, or side bias would agree."""
+    lot = hashlib.sha256(f"{query.id} {pair_key(db, query.clips)} {name}".encode()).digest()[0] % 2
+    shown = (query.right_clip, query.left_clip) if lot and queries.wanted(db, query.id) > 1 else query.clips
+    return {"id": query.id, "key": pair_key(db, shown), "clips": pair_view(db, shown)}
+
+
+def _apply(db: Database, name: str, action: AnswerAction | UndoAction, access: Access) -> dict[str, Any]:
     if isinstance(action, UndoAction):
-        label = labels.get_label(db, labels.label_with_receipt(db, action.undo) or 0)
-        if label is None or label["labeler"] != name:
-            return {"refused": "There was nothing to undo."}
-        labels.retract(db, label["id"])
-        if history.live(history.read(db, label["query_id"], name)):
-            return {"refused": "That answer has been changed in Review since, so it was not taken back."}
-        return {"reopened": label["query_id"]}
+        undone = undo.undo(db, name, owner=access.role == "owner", receipt=action.undo)
+        if undone.outcome == "reopened":
+            return {"reopened": undone.query}
+        return {"refused" if undone.refused else "said": undone.message}
     query = queries.get_query(db, action.query)
-    if query is None or action.pair not in (None, pair_key(db, query)):
+    keys = [pair_key(db, query.clips), pair_key(db, (query.right_clip, query.left_clip))] if query else []
+    if action.pair not in keys:
         return {"refused": "That pair is not in this copy of the run. The answer waits for its own.", "waits": True}
-    if labels.add_label(db, action.query, name, action.choice, seconds=action.seconds, receipt=action.receipt) is None:
+    swapped = action.pair != keys[0]
+    choice = OTHER_SIDE.get(action.choice, action.choice) if swapped else action.choice
+    given = {"seconds": action.seconds, "receipt": action.receipt, "swapped": swapped}
+    if labels.add_label(db, action.query, name, choice, **given) is None:  # type: ignore[arg-type]
         return {"refused": "You had already answered that pair in another tab. The first answer stands."}
     return {}
 

@@ -79,8 +79,11 @@ class Listener(contextlib.AbstractContextManager["Listener"]):
         """The owner's link, and a labeler's if the page is shared."""
         address, port = self.socket.getsockname()[:2]
         host = socket.gethostname() if address in ("0.0.0.0", "::") else self._options.host or LOOPBACK
+        here = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        # A proxy's name may come with its scheme. Without one, it is taken to add TLS, as the manual's does.
+        proxies = [name.rstrip("/") if "://" in name else f"https://{name}" for name in self._options.allowed_hosts]
         return {
-            role: f"http://{f'[{host}]' if ':' in host else host}:{port}/?token={token}"
+            role: "\n".join(f"{origin}/?token={token}" for origin in (here, *proxies))
             for role, token in read_tokens(self._folder).items()
             if role == "owner" or self._options.shared
         }
@@ -91,7 +94,7 @@ class Listener(contextlib.AbstractContextManager["Listener"]):
             map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER", "WSL_DISTRO_NAME"))
         )
         if self._options.open_browser and screen:
-            threading.Thread(target=webbrowser.open, args=[self.links["owner"]], daemon=True).start()
+            threading.Thread(target=webbrowser.open, args=self.links["owner"].split()[:1], daemon=True).start()
 
 
 class Page(contextlib.ExitStack):

@@ -29,11 +29,12 @@ def _show_mark(viewer: Viewer, mark: Mark) -> None:
         if mark.retracted or excluded:
             st.badge("Retracted" if mark.retracted else "Left out of training", color="gray")
     literal(
-        f"{mark.labeler} · video {mark.clip}, steps {mark.start} to {mark.stop} · {ago(mark.created_at)}", faint=True
+        f"{viewer.shown(mark.labeler)} · video {mark.clip}, steps {mark.start} to {mark.stop} · {ago(mark.created_at)}",
+        faint=True,
     )
     mount("gallery", {"clips": [clip], "single": True}, key=f"mark-{mark.id}")
     for last in mark.decisions[-1:]:
-        by = f" by {last.by}" if last.by else ""
+        by = f" by {viewer.shown(last.by)}" if last.by else ""
         literal(f"{'Restored' if last.keeps else 'Retracted'}{by}, {ago(last.at)}.", faint=True)
     st.button("Restore" if mark.retracted else "Retract", f"decide-{mark.id}", on_click=_decide, args=(viewer, mark))
 

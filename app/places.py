@@ -1,6 +1,6 @@
 """What an address leads to, and which tokens open it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -9,13 +9,14 @@ from sqlite_utils import Database
 from rlhp.config import Config
 from rlhp.storage.folder import RunFolder
 from rlhp.storage.status import read_progress
-from rlhp.storage.tokens import Role, role_of
+from rlhp.storage.tokens import Role, role_of, signature
 from rlhp.types import Progress
 
 
 class Access(NamedTuple):
     role: Role
     manages: bool = False  # has the studio's token, and so may start and stop things
+    browser: str = ""  # the digest of its secret
 
 
 class Manager(Protocol):
@@ -33,25 +34,23 @@ class Place:
     """A run's page, or the studio's home."""
 
     folder: RunFolder  # where its tokens are
-    identity: str  # a tab keeps to it, and its cookies are named for it
+    identity: str  # a tab keeps to it
     base: str = ""  # what its addresses begin with
     manager: Manager | None = None
     is_home: bool = False
 
-    def access(self, cookies: Mapping[str, str], in_link: str | None = None) -> Access | None:
-        if self.manager and (managing := self.manager.home.access(cookies, in_link)):
+    def access(self, token: str) -> Access | None:
+        if self.manager and (managing := self.manager.home.access(token)):
             return managing
-        own = [value for name, value in cookies.items() if name.startswith(f"rlhp-{self.identity}")]
-        role = role_of(self.folder, in_link, *own)
+        role = role_of(self.folder, token)
         if self.is_home:
             return Access("owner", manages=True) if role == "owner" else None
         return role and Access(role)
 
-    def opened_by(self, token: str) -> "Place | None":
-        """This place or the home above it, whichever the token is for."""
-        if self.manager and self.manager.home.access({}, token):
-            return self.manager.home
-        return self if self.access({}, token) else None
+    def prefix_for(self, access: Access) -> str:
+        """What the addresses of those with this access begin with. Nobody else can work it out."""
+        folder = self.manager.home.folder if self.manager and access.manages else self.folder
+        return f"/~{signature(folder, access.role)[:12]}"
 
     def progress(self, db: Database, config: Config | None = None) -> Progress:
         found = read_progress(self.folder, db, config)

@@ -5,13 +5,14 @@ import time
 import streamlit as st
 from sqlite_utils import Database
 
+from rlhp.accuracy import accuracy_of, in_words
 from rlhp.app.charts import Spec, accuracy_chart, labels_chart, return_chart
 from rlhp.app.viewer import Viewer, literal, mount
 from rlhp.config import LIVE, label_budget
 from rlhp.errors import InputError
 from rlhp.storage import labels, plan, rounds, settings, team
-from rlhp.storage.database import get_meta, set_meta
 from rlhp.storage.videos import Videos
+from rlhp.types import tally
 
 OUTCOME_SECONDS = 15  # for which the outcome of a save outlasts redraws
 
@@ -36,7 +37,7 @@ def _what_there_is_to_show(viewer: Viewer, db: Database) -> object:
 @st.fragment(run_every=2)
 def _show_trainer(viewer: Viewer) -> None:
     with viewer.folder.connect() as db:
-        progress, paused = viewer.place.progress(db), get_meta(db, "paused", False)
+        progress, paused = viewer.place.progress(db), rounds.is_paused(db)
         grown, shown = plan.growth(db, viewer.folder.read_config()), _what_there_is_to_show(viewer, db)
     if st.session_state.get("progress-shown") != shown:
         st.rerun()
@@ -46,9 +47,9 @@ def _show_trainer(viewer: Viewer) -> None:
         literal(f"{progress.message} {progress.advice}", faint=True)
     if progress.label_budget:
         done = min(progress.labels / progress.label_budget, 1.0)
-        given.progress(done, f"{progress.labels:,} of {progress.label_budget:,} labels")
+        given.progress(done, tally(progress.labels, progress.label_budget, "labels"))
     trained.progress(
-        min(progress.steps / progress.step_budget, 1.0), f"{progress.steps:,} of {progress.step_budget:,} steps"
+        min(progress.steps / progress.step_budget, 1.0), tally(progress.steps, progress.step_budget, "steps")
     )
     if grown:
         trained.caption(f"Grown from {grown.chosen:,}, to learn from what was new.")
@@ -56,7 +57,7 @@ def _show_trainer(viewer: Viewer) -> None:
         switch.button(
             "Resume training" if paused else "Pause training",
             type="primary" if paused else "secondary",
-            disabled=not paused and progress.state in ("stopped", "failed", "finished"),
+            disabled=not paused and progress.state in ("stopping", "stopped", "failed", "finished"),
             width="stretch",
             on_click=_set_paused,
             args=(viewer, not paused),
@@ -68,7 +69,7 @@ def _show_trainer(viewer: Viewer) -> None:
 
 def _set_paused(viewer: Viewer, paused: bool) -> None:
     with viewer.folder.connect() as db:
-        set_meta(db, "paused", paused)
+        rounds.set_paused(db, paused)
 
 
 def show_settings(viewer: Viewer, *, steps: bool = True) -> None:
@@ -132,7 +133,8 @@ def _show_charts(viewer: Viewer) -> None:
     charts: list[tuple[str, str, Spec | None]] = [
         (
             "New labels that the model predicted",
-            "Each label is scored before it is trained on. The band is a 95% interval, and the dashed line is chance.",
+            f"In all, {in_words(accuracy_of(hits)) if hits else ''} "
+            "The line follows only the most recent labels, and the dashed one is chance.",
             accuracy_chart(hits) if hits else None,
         ),
         (

@@ -7,6 +7,7 @@ from rlhp.app.viewer import Viewer, literal, mount
 from rlhp.exchange import scores
 from rlhp.storage import catalog, ranking
 from rlhp.storage.ranking import READS, Ranked, Summary
+from rlhp.types import tally
 
 EPISODES_A_PAGE = 6
 ORDERS = ("Worst first", "Best first", "Least certain first")
@@ -55,7 +56,7 @@ def _show_standing(viewer: Viewer) -> None:
         advice = "This ranking is out of date. rlhp score works it out again." if stale else ""
         literal(f"{progress.message} {progress.advice} {advice}", faint=True)
     given.progress(
-        min(progress.labels / progress.label_budget, 1.0), f"{progress.labels:,} of {progress.label_budget:,} labels"
+        min(progress.labels / progress.label_budget, 1.0), tally(progress.labels, progress.label_budget, "labels")
     )
     read.progress(
         progress.steps / progress.step_budget, f"{progress.steps:,} of {progress.step_budget:,} {progress.unit}"

@@ -6,6 +6,7 @@ from rlhp.app.progress_view import show_settings
 from rlhp.app.viewer import Viewer, figures, literal
 from rlhp.storage import comparison
 from rlhp.storage.comparison import Contender, Result
+from rlhp.types import tally
 
 
 def show_result(viewer: Viewer) -> None:
@@ -29,11 +30,11 @@ def _show_standing(viewer: Viewer) -> None:
         _show_figures(found)
         if found.labelers:
             rows = [
-                {"Labeler": name, "A is better": one.wins, "Tie": one.ties, "B is better": one.losses}
+                {"Labeler": viewer.shown(name), "A is better": one.wins, "Tie": one.ties, "B is better": one.losses}
                 for name, one in found.labelers.items()
             ]
             st.dataframe(rows, hide_index=True)
-        literal(f"{progress.labels:,} of {progress.label_budget:,} answers. {progress.advice}", faint=True)
+        literal(f"{tally(progress.labels, progress.label_budget, 'answers')}. {progress.advice}", faint=True)
         if progress.labels >= progress.label_budget and not found.winner:
             way = "Ask for them in Manage." if viewer.resume else "Run the command again with a higher --labels."
             literal(f"More answers may tell them apart. {way}", faint=True)

@@ -1,15 +1,16 @@
 """The Review view: every label with its clips, and its history, to correct, retract or restore."""
 
 from collections.abc import Iterator
+from dataclasses import astuple
 from typing import Any
 
 import streamlit as st
 
 from rlhp.app.marks_review import show_marks
 from rlhp.app.viewer import Viewer, ago, literal, mount, show_if_out_of_date
-from rlhp.storage import marks, review, team
+from rlhp.storage import history, marks, review, team
 from rlhp.storage.history import Label
-from rlhp.storage.review import Entry, Filter, Kind
+from rlhp.storage.review import Counts, Entry, Filter, Kind
 from rlhp.types import CHOICES, Choice
 
 LABELS_A_PAGE = 6
@@ -39,23 +40,20 @@ def _show_labels(viewer: Viewer, *, in_place: bool) -> None:
     with viewer.folder.connect() as db, st.container(horizontal=True, vertical_alignment="bottom"):
         labeler, suspect_first = (viewer.name, False)  # a labeler sees their own, and not the model's view of them
         if viewer.owner:
-            labeler = st.selectbox("Labeler", team.names(db), index=None, placeholder="Everyone", width=170)  # type: ignore[assignment]
+            options = {"index": None, "placeholder": "Everyone", "width": 170, "key": "review-labeler"}
+            labeler = st.selectbox("Labeler", team.names(db), format_func=viewer.shown, **options)  # type: ignore[call-overload]
         choice = st.selectbox("Choice", CHOICES, index=None, placeholder="Any", format_func=str.title, width=150)
         kind = st.selectbox("History", KINDS, index=None, placeholder="Any", format_func=str.title, width=150)
         if viewer.owner:
             suspect_first = st.selectbox("Order", ORDERS, width=170) == ORDERS[0]
         chosen = Filter(labeler, choice, kind)
-        total, retracted = review.count(db, chosen)
+        total = sum(astuple(counts := review.count(db, chosen)))
         pages, key = max(-(-total // LABELS_A_PAGE), 1), f"page-{chosen}-{suspect_first}"
         # Not the widget's own upper bound: it would start again at 1 whenever a label arrives.
         if st.session_state.get(key, 1) > pages:
             st.session_state[key] = pages
         page = st.number_input("Page", 1, width=150, key=key)
-        live = f"{total - retracted:,} label{'' if total - retracted == 1 else 's'}"
-        st.caption(
-            f"Page {page:,} of {pages:,} · {live}" + (f", {retracted:,} retracted" if retracted else ""),
-            width="content",
-        )
+        st.caption(f"Page {page:,} of {pages:,} · {_breakdown(counts)}", width="content")
         offset = (page - 1) * LABELS_A_PAGE
         if in_place:  # a label that was just changed keeps its place, so that the change can be seen and undone
             found = review.again(db, st.session_state["review-shown"])
@@ -71,11 +69,19 @@ def _show_labels(viewer: Viewer, *, in_place: bool) -> None:
                 _show_entry(viewer, entry, view)
 
 
+def _breakdown(counts: Counts) -> str:
+    others = {"skipped": counts.skips, "left out": counts.left_out, "retracted": counts.retracted}
+    parts = (f"{count:,} {what}" for what, count in others.items() if count)
+    return ", ".join([f"{counts.labels:,} label{'' if counts.labels == 1 else 's'}", *parts])
+
+
 def _show_entry(viewer: Viewer, entry: Entry, view: list[dict[str, Any]]) -> None:
     label = entry.label
-    editable = review.may_change(entry.history, by=viewer.name, owner=viewer.owner)
+    editable = history.may_change(entry.history, by=viewer.name, owner=viewer.owner)
     with st.container(horizontal=True, vertical_alignment="center"):
-        literal(f"{entry.subject} · pair {entry.query_id} · {ago(entry.history[0].created_at)}", faint=True)
+        literal(
+            f"{viewer.shown(entry.subject)} · pair {entry.query_id} · {ago(entry.history[0].created_at)}", faint=True
+        )
         for title, colour in _badges(entry, owner=viewer.owner):
             st.badge(title, color=colour)
     clips = [
@@ -98,7 +104,7 @@ def _show_entry(viewer: Viewer, entry: Entry, view: list[dict[str, Any]]) -> Non
     for one in entry.history if len(entry.history) > 1 or label.decisions else ():
         with st.container(horizontal=True, vertical_alignment="center"):
             is_live = entry.live and one.id == entry.id
-            literal(_story(one, is_live), faint=not is_live)
+            literal(_story(viewer, one, is_live), faint=not is_live)
             if not is_live:
                 st.button(
                     "Restore", f"restore-{one.id}", disabled=not editable, on_click=_restore, args=(viewer, entry, one)
@@ -111,6 +117,8 @@ def _badges(entry: Entry, *, owner: bool) -> Iterator[tuple[str, Any]]:
         return
     if entry.label.corrects:
         yield "Corrected", "blue"
+    if entry.label.swapped:
+        yield "Seen with the sides swapped", "gray"
     if entry.label.choice == "skip":
         yield "Skipped", "gray"
     if entry.excluded:
@@ -121,17 +129,18 @@ def _badges(entry: Entry, *, owner: bool) -> Iterator[tuple[str, Any]]:
         yield f"Model doubts it: {min(entry.doubt, 0.99):.0%}", "violet"
 
 
-def _story(label: Label, is_live: bool) -> str:
+def _story(viewer: Viewer, label: Label, is_live: bool) -> str:
     """One label of a history, and what last became of it."""
     did = "corrected it to" if label.corrects else "answered"
     imported = " (imported)" if label.imported else ""
-    story = f"{label.labeler} {did} {WORDS[label.choice]}{imported}, {ago(label.created_at)}."
+    story = f"{viewer.shown(label.labeler)} {did} {WORDS[label.choice]}{imported}, {ago(label.created_at)}."
     last = label.decisions[-1] if label.decisions else None
-    if label.retracted and last:
-        return f"{story} {f'Retracted by {last.by}' if last.by else 'Not taken' if label.imported else 'Retracted'}."
+    by = last and last.by and viewer.shown(last.by)
+    if label.retracted:
+        return f"{story} {f'Retracted by {by}' if by else 'Not taken' if label.imported else 'Retracted'}."
     if not is_live:
         return f"{story} Replaced."
-    return f"{story} Restored by {last.by}." if last and last.by else story
+    return f"{story} Restored by {by}." if by else story
 
 
 def _revise(viewer: Viewer, entry: Entry, choice: Choice | None) -> None:

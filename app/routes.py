@@ -16,11 +16,12 @@ from starlette.responses import FileResponse, JSONResponse, PlainTextResponse, R
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from rlhp.app.labeling_api import Named, SyncRequest, clean_name, name_problem, sync_tab
+from rlhp.app.auth import digest_of
+from rlhp.app.labeling_api import Named, SyncRequest, sync_tab
 from rlhp.app.marking_api import MarksRequest, sync_marks
 from rlhp.app.places import Access, Place
-from rlhp.errors import RlhpError
-from rlhp.storage import clips, ranking, team
+from rlhp.errors import InputError, RlhpError
+from rlhp.storage import clips, identity, ranking
 from rlhp.storage.folder import VideoId
 from rlhp.storage.videos import Videos
 
@@ -57,9 +58,11 @@ def _syncing(
             place.manager.note_open(place.folder)
         try:
             with place.folder.connect(patience=PATIENCE_SECONDS) as db:
-                body.name = team.known_spelling(db, clean_name(body.name))
-                if problem := name_problem(db, body.name, owner=owner):
-                    return PlainTextResponse(problem, 403)
+                try:  # a script has no cookies, so its tab's random id is its secret
+                    browser = access.browser or digest_of(body.tab)
+                    body.name = identity.claim(db, body.name, browser=browser, owner=owner)
+                except InputError as error:
+                    return PlainTextResponse(str(error), 401)
                 return JSONResponse(sync(place, db, body, access))
         except (RlhpError, OSError) as error:
             return PlainTextResponse(str(error) if owner else "The run's database is busy or unavailable.", 503)

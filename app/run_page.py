@@ -2,11 +2,9 @@
 
 import shlex
 from collections.abc import Callable, Mapping
-from urllib.parse import unquote
 
 import streamlit as st
 
-from rlhp.app.labeling_api import LONGEST_NAME, SOLE_OWNER, clean_name, name_problem
 from rlhp.app.places import Access, Place
 from rlhp.app.progress_view import show_progress
 from rlhp.app.ranking_view import show_ranking
@@ -16,9 +14,10 @@ from rlhp.app.routes import BOOT
 from rlhp.app.steer_view import show_steer
 from rlhp.app.team_view import show_team
 from rlhp.app.viewer import Viewer, mount
-from rlhp.storage import team
+from rlhp.errors import InputError
+from rlhp.storage import identity
 from rlhp.storage.kinds import Kind, kind_of
-from rlhp.storage.tokens import role_of
+from rlhp.storage.tokens import personal_key, same_secret
 
 View = Callable[[Viewer], None]
 OWNERS_VIEWS: dict[Kind, dict[str, View]] = {
@@ -39,21 +38,19 @@ def show_run(
 ) -> None:
     """The studio adds its views, and a way to start the trainer."""
     owner = access.role == "owner"
-    # Taken out, or a copied address would carry it.
-    if (token := st.query_params.pop("token", None)) and owner and role_of(place.folder, token) == "labeler":
-        st.session_state["lent"] = True
-        st.toast("That is the labelers' link. This browser has your own too, so you see all of your views.")
     with place.folder.connect() as db:
         kind = kind_of(db, place.folder.read_config())
     blind = kind == "comparison" and not owner  # its folder may be named for the agents
     st.set_page_config(page_title=f"{'Comparison' if blind else place.folder.path.name} · rlhp")
     back = _how_to_come_back(place, kind) if owner else None
     mount("connection", {"run": place.identity, "boot": BOOT, "resume": back}, key="connection")
-    name, remember = _name(place, owner=owner, shared=shared)
-    viewer = Viewer(place, kind, name or "", owner, resume)
+    name = _labeler(place, access, shared=shared)
+    with place.folder.connect() as db:
+        viewer = Viewer(place, kind, name or "", owner, resume, identity.shown_names(db))
 
     def show_label(viewer: Viewer) -> None:
-        who = {"name": viewer.name, "alone": viewer.name == SOLE_OWNER, "remember": remember}
+        shown = viewer.shown(viewer.name)
+        who = {"name": viewer.name, "shown": "" if shown == identity.OWNER else shown}
         mount("label", {"run": place.identity, **who, "marks": viewer.marks}, key="label")
 
     def page(title: str, view: View) -> "st.navigation.page.StreamlitPage":  # type: ignore[name-defined]
@@ -73,36 +70,36 @@ def _how_to_come_back(place: Place, kind: Kind) -> str:
     return f"Run the same command again to go on{'.' if kind == 'comparison' else alone}"
 
 
-def _name(place: Place, *, owner: bool, shared: bool) -> tuple[str | None, bool]:
-    """The name in the link, or the one that this browser gave before. Asks if there is neither.
-
-    Also whether the browser is to remember it: not a guest's, when the owner has opened the labelers' link.
-    """
-    remembered = unquote(st.context.cookies.get(f"rlhp-{place.identity}-name", ""))
-    name = clean_name(st.query_params.get("name") or st.session_state.get("name") or remembered)
-    guest = st.session_state.get("lent", False) and name not in ("", remembered)
-    if not name and owner and not shared:
-        name = SOLE_OWNER
+def _labeler(place: Place, access: Access, *, shared: bool) -> str | None:
+    """Whom the link names, or whoever this browser was last. Asks if there is neither."""
+    owner, state = access.role == "owner", st.session_state
+    key = st.query_params.pop("key", "")  # taken out, or a copied address would carry it
     with place.folder.connect() as db:
-        name = team.known_spelling(db, name)
-        problem = name_problem(db, name, owner=owner)
-        if problem is None:
-            if owner:
-                team.note_name(db, name, owner=not guest)
-            st.session_state["name"] = name
-            return name, not guest and name != SOLE_OWNER
-    _ask_name(problem if name else None)
-    return None, False
+        name = st.query_params.get("name") or state.get("name") or identity.last_labeler(db, access.browser)
+        if not name and not (owner and not shared):
+            _ask_name(None)
+            return None
+        if name and key and not owner and same_secret(key, personal_key(place.folder, name)):
+            identity.remember(db, name, access.browser)
+        try:
+            labeler = identity.claim(db, name or identity.OWNER, browser=access.browser, owner=owner)
+        except InputError as error:
+            _ask_name(str(error))
+            return None
+        if name and state.get("name") != labeler:
+            identity.remember(db, labeler, access.browser)
+            state["name"] = labeler
+    return labeler
 
 
 def _ask_name(problem: str | None) -> None:
     with st.container(horizontal_alignment="center"), st.form("who", width=420):
         st.subheader("Welcome", anchor=False)
         st.write("You will see two short clips at a time, and say which is better.")
-        typed = st.text_input("Your name", max_chars=LONGEST_NAME, help="It is stored with your labels.")
+        typed = st.text_input("Your name", max_chars=identity.LONGEST_NAME, help="It is stored with your labels.")
         if st.form_submit_button("Start labeling", type="primary"):
-            if clean_name(typed):
-                st.query_params["name"] = clean_name(typed)
+            if identity.clean_name(typed):
+                st.query_params["name"] = identity.clean_name(typed)
                 st.rerun()
             problem = "Please give a name."
         if problem:

@@ -11,7 +11,7 @@ from starlette.middleware import Middleware
 from starlette.routing import BaseRoute
 from streamlit.web.bootstrap import load_config_options
 
-from rlhp.app.auth import BASE_HEADER, NO_RUN, NO_TOKEN, AuthMiddleware
+from rlhp.app.auth import BASE_HEADER, NO_RUN, NO_TOKEN, PREFIX_HEADER, AuthMiddleware, access_to
 from rlhp.app.launch import LOOPBACK, PageOptions, Site
 from rlhp.app.places import Access, FindPlace, Place
 from rlhp.app.routes import ROUTES, WEB
@@ -87,7 +87,7 @@ def serve(
 
 def _script(find_place: FindPlace, show: Callable[[Place, Access], None]) -> None:
     place = find_place(st.context.headers[BASE_HEADER])
-    access = place.access(st.context.cookies) if place else None
+    access = access_to(place, st.context.headers[PREFIX_HEADER], st.context.cookies) if place else None
     st.set_page_config(page_title=None if access else "rlhp", page_icon=ICON, layout="wide")  # `show` names it
     st.html(WEB / "page.css")
     if place is None or access is None:

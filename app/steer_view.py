@@ -7,6 +7,7 @@ from rlhp.app.labeling_api import clip_url
 from rlhp.app.viewer import Viewer, literal, mount
 from rlhp.storage import clips, rounds, steering
 from rlhp.storage.videos import NEW_EPISODE, Videos
+from rlhp.types import tally
 
 CHOSEN = "steer-clip"
 
@@ -70,7 +71,7 @@ def _show_filming(viewer: Viewer, chosen: int | None) -> None:
             )
         if viewer.resume:
             viewer.resume(viewer)
-        far = f"{progress.steps:,} of {progress.step_budget:,} steps"
+        far = tally(progress.steps, progress.step_budget, "steps")
         why = progress.message if progress.state == "waiting" else ""
         literal(f"Trainer: {progress.state}, at {far}. {why}", faint=True)
         if failure := videos.failure(NEW_EPISODE):

@@ -1,21 +1,24 @@
 """The Team view: agreement, each labeler's habits, and the link to share."""
 
 from collections.abc import Sequence
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import streamlit as st
+from sqlite_utils import Database
 
-from rlhp.app.figures import Answers, agreement, krippendorff_alpha, wilson_interval
+from rlhp.accuracy import wilson_interval
+from rlhp.app.figures import Answers, agreement, krippendorff_alpha
 from rlhp.app.viewer import Viewer, figures, literal, show_if_out_of_date
-from rlhp.storage import team
+from rlhp.storage import identity, ledger, team
 from rlhp.storage.team import Labeler
-from rlhp.storage.tokens import read_tokens, renew_tokens
+from rlhp.storage.tokens import personal_key, read_tokens, renew_tokens
 
 LABELERS_A_PAGE = 10
 
 
 def show_team(viewer: Viewer) -> None:
     with viewer.folder.connect() as db:
+        _follow(viewer, _version(db))
         everyone, shared = team.labelers(db), team.shared_answers(db)
     show_if_out_of_date(viewer)
     _show_agreement(everyone, shared)
@@ -27,6 +30,17 @@ def show_team(viewer: Viewer) -> None:
     for labeler in everyone[(page - 1) * LABELERS_A_PAGE : page * LABELERS_A_PAGE]:
         _show_labeler(viewer, labeler, shared)
     _show_invitation(viewer)
+
+
+def _version(db: Database) -> object:
+    return ledger.version(db), identity.invitable(db)
+
+
+@st.fragment(run_every=3)
+def _follow(viewer: Viewer, drawn: object) -> None:
+    with viewer.folder.connect() as db:
+        if _version(db) != drawn:
+            st.rerun()
 
 
 def _show_agreement(everyone: Sequence[Labeler], shared: Answers) -> None:
@@ -49,7 +63,7 @@ def _show_labeler(viewer: Viewer, labeler: Labeler, shared: Answers) -> None:
     decisive, (same, compared) = labeler.left + labeler.right, agreement(shared, labeler.name)
     with st.container(border=True):
         with st.container(horizontal=True, vertical_alignment="center"):
-            literal(labeler.name, bold=True)
+            literal(viewer.shown(labeler.name), bold=True)
             low, high = wilson_interval(labeler.left, decisive, z=2.58) if decisive else (0, 1)
             if not low < 0.5 < high:
                 st.badge(f"Leans {'left' if low > 0.5 else 'right'}", color="orange")
@@ -79,6 +93,15 @@ def _show_invitation(viewer: Viewer) -> None:
     here = urlsplit(st.context.url or "")
     link = f"{here.scheme}://{here.netloc}{viewer.place.base}/?token={read_tokens(viewer.folder)['labeler']}"
     st.code(link, language=None, wrap_lines=True)
-    if st.button("Renew this link", help="The old link stops working at once."):
+    if st.button("Renew this link", help="The old link stops working at once, and so does each personal link."):
         renew_tokens(viewer.folder, ("labeler",))
         st.rerun()
+    with viewer.folder.connect() as db:
+        names = identity.invitable(db)
+    if names:
+        st.caption(
+            "A name stays with the browser that first took it. On another device, its labeler needs a personal link."
+        )
+        if name := st.selectbox("Personal link for", names, index=None, width=320, key="personal-link"):
+            personal = urlencode({"name": name, "key": personal_key(viewer.folder, name)})
+            st.code(f"{link}&{personal}", language=None, wrap_lines=True)

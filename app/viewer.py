@@ -4,12 +4,13 @@ import functools
 import html
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import streamlit as st
 from sqlite_utils import Database
 
+from rlhp.app.auth import PREFIX_HEADER
 from rlhp.app.labeling_api import pair_view
 from rlhp.app.places import Place
 from rlhp.app.routes import WEB
@@ -22,7 +23,7 @@ UNSEEN = '<div class="unseen"></div>'
 # The modules come through a route, so that they can import each other without a build step.
 MOUNT = """
 export default function ({ parentElement, data, setTriggerValue }) {
-  const base = location.pathname.match(/^[/]runs[/][^/]+/) ?? "";
+  const base = location.pathname.match(/^[/]~[^/]+(?:[/]runs[/][^/]+)?/) ?? "";
   const loading = import(new URL(`${base}/studio/web/MODULE.js`, location.origin));
   const shown = JSON.stringify(data);
   const root = parentElement.querySelector(".root, .unseen");
@@ -51,6 +52,10 @@ class Viewer:
     name: str
     owner: bool
     resume: Callable[["Viewer"], None] | None = None  # draws a button that starts the trainer, in the studio
+    shown_names: dict[str, str] = field(default_factory=dict)
+
+    def shown(self, labeler: str) -> str:
+        return self.shown_names.get(labeler, labeler)
 
     @property
     def folder(self) -> RunFolder:
@@ -64,6 +69,11 @@ class Viewer:
     def clip(self, db: Database, clip_id: int) -> dict[str, Any]:
         """For a gallery."""
         return pair_view(db, (clip_id,))[0] | {"markable": self.marks}
+
+
+def address(path: str) -> str:
+    """Of a path on this server, for this browser."""
+    return st.context.headers[PREFIX_HEADER] + path
 
 
 @functools.cache

@@ -116,13 +116,16 @@ def one_labeler(run: Path, name: str, start: float) -> tuple[list[float], list[i
     folder, rng, waits, handed, held = RunFolder.open(run), np.random.default_rng(int(name)), [], set(), []
     for turn, due in enumerate(start + (np.arange(101) + rng.random(101)) / 5):
         time.sleep(max(due - time.time(), 0))
-        actions = [AnswerAction(receipt=f"{name}-{turn}", query=query, choice="left") for query in held[:1]]
+        actions = [
+            AnswerAction(receipt=f"{name}-{turn}", query=one["id"], pair=one["key"], choice="left") for one in held[:1]
+        ]
         began = time.perf_counter()
         with folder.connect() as db:
-            request = SyncRequest(tab=name, name=name, actions=actions, holding=held[1:])
+            request = SyncRequest(tab=name, name=name, actions=actions, holding=[one["id"] for one in held[1:]])
             reply = sync_tab(Place(folder, "run"), db, request, Access("labeler"))
         waits.append(time.perf_counter() - began)
-        handed.update(held := [pair["id"] for pair in reply["pairs"]])
+        handed.update(pair["id"] for pair in reply["pairs"])
+        held = reply["pairs"]
     return waits, list(handed)
 
 
@@ -150,15 +153,13 @@ def memory(run: Path) -> None:
     queued_run(run, 1001)
     with sync_playwright() as playwright, serving(run) as server:
         client = playwright.request.new_context(base_url=server.link)
-        client.get(server.link, fail_on_status_code=True)
-        actions = []
+        actions, token = [], {"token": server.link.partition("token=")[2]}
         for given in range(1001):
-            pair = client.post("/studio/sync", data={"tab": "a", "name": "script", "actions": actions}).json()["pairs"][
-                0
-            ]
+            visit = {"tab": "a", "name": "script", "actions": actions}
+            pair = client.post("/studio/sync", params=token, data=visit).json()["pairs"][0]
             for clip in pair["clips"]:
-                client.get(clip["url"], fail_on_status_code=True)
-            actions = [{"receipt": str(given), "query": pair["id"], "choice": "left"}]
+                client.get(clip["url"], params=token, fail_on_status_code=True)
+            actions = [{"receipt": str(given), "query": pair["id"], "pair": pair["key"], "choice": "left"}]
             if given in (100, 250, 500, 750, 1000):
                 print(f"After {given:,} pairs: {server.child('page').memory_info().rss / 2**20:.1f} MB", flush=True)
 

@@ -52,8 +52,11 @@ def describe(error: BaseException) -> str:
 
 def place_of(error: BaseException) -> str:
     """Where it was raised, as a line for one of our messages. An exception's own text may be empty."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name != "__getattr__"][-1:]
-    return "".join(f"Raised in {frame.name}, at {frame.filename}:{frame.lineno}" for frame in frames)
+    if isinstance(error, SyntaxError) and error.filename:
+        return f"Found at {error.filename}:{error.lineno}"
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if frame.name != "__getattr__" and not frame.filename.startswith("<frozen ")]
+    return "".join(f"Raised in {frame.name}, at {frame.filename}:{frame.lineno}" for frame in own[-1:])
 
 
 @contextmanager

@@ -130,7 +130,7 @@ class Subprocess:
 def _open_log(log: Path | None) -> Any:
     if log is None:
         return contextlib.nullcontext(subprocess.DEVNULL)
-    log.parent.mkdir(parents=True, exist_ok=True)
+    log.parent.mkdir(exist_ok=True)
     return log.open("wb" if log.exists() and log.stat().st_size > LOG_BYTES else "ab")
 
 

@@ -219,6 +219,8 @@ def untracked(items: Iterable[Value], total: int, doing: str, /) -> Iterable[Val
 class Undo(Exception):
     """Raise it in a gatherer to take back its last answer. That pair is then asked again."""
 
+    outcome = ""  # what came of it, in words. The trainer fills it in
+
 
 class Quit(Exception):
     """Raise it in a gatherer to stop the run where it is. Every answer is kept, and `train` returns."""
@@ -238,7 +240,9 @@ class StepCounter:
 
 
 EPISODES_READ = "episodes read"
-State: TypeAlias = Literal["starting", "waiting", "fitting", "training", "paused", "stopped", "failed", "finished"]
+State: TypeAlias = Literal[
+    "starting", "waiting", "fitting", "training", "paused", "stopping", "stopped", "failed", "finished"
+]
 
 
 @dataclass(frozen=True)
@@ -254,3 +258,8 @@ class Progress:
     step_budget: int
     advice: str = ""  # what the run's owner can do about it
     unit: str = "steps"  # or EPISODES_READ, in a run that ranks recorded ones
+
+
+def tally(done: int, budget: int, unit: str) -> str:
+    """A budget can be overspent, as by an import or a labeler who is put back."""
+    return f"{done:,} {unit}" if done > budget else f"{done:,} of {budget:,} {unit}"

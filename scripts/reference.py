@@ -21,12 +21,12 @@ INTRODUCTION = """# Reference
 
 <!-- Written by `make reference`. Change the code's help and docstrings, not this file. -->
 
-What is on this page is public, and keeps working in every later version. So do the `--json` keys, the
-`preferences` view and the files in [formats](formats.md). Everything else is internal.
+What is on this page is public, and changes only with an upgrade step in the [changelog](../CHANGELOG.md).
+So are the `--json` keys, the `preferences` view and the files in [formats](formats.md). Everything else is internal.
 
 ## Commands
 
-Exit codes: 0 done, 1 failed, 2 bad usage or input, 130 interrupted.
+Exit codes: 0 done, 1 failed, 2 bad usage or input, 130 interrupted. `rlhp --version` prints the version.
 """
 SETTINGS = """## Config keys
 

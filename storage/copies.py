@@ -5,11 +5,9 @@ So only new pieces are sent, and until the manifest is replaced the copy before 
 
 import contextlib
 import hashlib
-import os
 import re
 import shlex
 import sqlite3
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -56,11 +54,9 @@ class Moved:
 
 
 def push(folder: RunFolder, remote: Remote) -> Moved:
-    home = folder.path if os.access(folder.path, os.W_OK) else Path(tempfile.gettempdir())
-    with remote.explaining(), files.scratch_folder(home) as scratch:
+    size = sum(path.stat().st_size for path in (*folder.path.glob("run.db*"), *folder.checkpoints.glob("[!.]*")))
+    with remote.explaining(), files.scratch_folder(files.roomy_folder(folder.path, size + PIECE_BYTES)) as scratch:
         remote.require_bucket()
-        if remote.is_local:
-            files.remove_orphans(Path(remote.root))
         before, stored = read_manifest(remote), remote.sizes("pieces")
         paths = _snapshot(folder, Path(scratch))
         with connect(paths["run.db"]) as db:
@@ -69,17 +65,8 @@ def push(folder: RunFolder, remote: Remote) -> Moved:
             labels_here = ledger.given(db)
         if not before and not stored and remote.holds_other_files():
             raise InputError(f"{remote.url} is neither empty nor a pushed run. Give an address of the run's own.")
-        if before and before.run != identity:
-            raise InputError(f"{remote.url} holds a copy of another run. Give another address.")
-        if before and (ahead := set(before.history) - set(history)):
-            way = _merging(folder) if labels_here - set(before.history) else "Pull it first."
-            raise InputError(f"{remote.url} has labels or changes to them that this run lacks ({len(ahead):,}). {way}")
-        if before and before.steps > steps:
-            raise InputError(
-                f"The agent in {remote.url} has trained further: {before.steps:,} steps against {steps:,}. "
-                "Pull it first, or push to another address."
-            )
         manifest, sent = Manifest(run=identity, history=history, steps=steps, files={}), []
+        _require_not_behind(folder, manifest, labels_here, remote, before)
 
         def new_pieces() -> Iterator[tuple[str, bytes]]:
             for name, path in paths.items():
@@ -92,21 +79,45 @@ def push(folder: RunFolder, remote: Remote) -> Moved:
                             yield f"pieces/{digest}", data
 
         _in_parallel(lambda piece: remote.write(*piece), new_pieces())
-        if read_manifest(remote) != before:
-            raise RlhpError(f"Someone else pushed to {remote.url} meanwhile. Run the same command again.")
-        if manifest != before:
-            remote.write(MANIFEST, manifest.model_dump_json().encode())
-        needed = {digest for digests in manifest.files.values() for digest in digests}
-        remote.remove(
-            [f"pieces/{name}" for name in stored if name not in needed and re.fullmatch(r"[0-9a-f]{64}", name)]
-        )
+        with remote.locked():
+            _require_not_behind(folder, manifest, labels_here, remote, now := read_manifest(remote))
+            _commit(remote, manifest, now)
         settings.note_synced(folder, RunFolder(Path(scratch)).read_config())
     return Moved(len(manifest.files), len(sent), sum(sent))
 
 
+def _require_not_behind(
+    folder: RunFolder, ours: Manifest, labels_here: set[str], remote: Remote, theirs: Manifest | None
+) -> None:
+    if theirs is None:
+        return
+    if theirs.run != ours.run:
+        raise InputError(f"{remote.url} holds a copy of another run. Give another address.")
+    if ahead := set(theirs.history) - set(ours.history):
+        way = _merging(folder) if labels_here - set(theirs.history) else "Pull it first."
+        raise InputError(f"{remote.url} has labels or changes to them that this run lacks ({len(ahead):,}). {way}")
+    if theirs.steps > ours.steps:
+        raise InputError(
+            f"The agent in {remote.url} has trained further: {theirs.steps:,} steps against {ours.steps:,}. "
+            "Pull it first, or push to another address."
+        )
+
+
+def _commit(remote: Remote, manifest: Manifest, before: Manifest | None) -> None:
+    """Under the remote's lock, since every push clears away the pieces that its own manifest does not name."""
+    stored, needed = set(remote.sizes("pieces")), {digest for digests in manifest.files.values() for digest in digests}
+    if needed - stored:
+        raise RlhpError(f"Someone else pushed to {remote.url} meanwhile. Run the same command again.")
+    if manifest != before:
+        remote.write(MANIFEST, manifest.model_dump_json().encode())
+    remote.remove([f"pieces/{name}" for name in stored - needed if re.fullmatch(r"[0-9a-f]{64}", name)])
+    if remote.is_local:
+        files.remove_orphans(Path(remote.root))
+
+
 def _snapshot(folder: RunFolder, scratch: Path) -> dict[str, Path]:
     """The database at one moment, and the checkpoints of that moment, which a live trainer would soon drop."""
-    with folder.connect() as db, contextlib.closing(sqlite3.connect(scratch / "run.db")) as copy:
+    with folder.connect(brief=True) as db, contextlib.closing(sqlite3.connect(scratch / "run.db")) as copy:
         db.conn.backup(copy)  # page for page, so that unchanged pieces stay the same
     paths = {"run.db": scratch / "run.db", "config.toml": scratch / "config.toml"}
     RunFolder(scratch).write_config(without_url_secrets(folder.read_config()))
@@ -227,7 +238,7 @@ def _install(folder: RunFolder, manifest: Manifest, staged: dict[str, Path], tar
             if NUMBERED.fullmatch(path.relative_to(folder.path).as_posix()):
                 path.unlink()
         for name, path in staged.items():
-            files.move(path, targets[name])
+            files.move(path, files.with_folders(targets[name]))
 
     if not folder.exists:
         folder.move_in(config_file, database)  # first, so that an interrupted pull can be run again

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import sqlite3
 import time
 from collections import deque
@@ -11,15 +12,16 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from filelock import FileLock
 from sqlite_utils import Database
 
 from rlhp.errors import InputError, RlhpError
+from rlhp.storage import files, mounts
 from rlhp.storage.schema import APPLICATION_ID, MIGRATIONS
 
 BUSY_SECONDS = 30.0
 TURN_SECONDS, BREAK_SECONDS = 2.0, 0.15  # a waiting writer tries again every 0.1 s
 LOG_BYTES = 4 * 2**20  # of the write-ahead log, past which it is copied into the database
+SHARED_INDEX_BYTES = 2**15
 PRAGMAS = (
     "foreign_keys = ON",
     "synchronous = FULL",
@@ -31,11 +33,19 @@ Item = TypeVar("Item")
 
 
 @contextmanager
-def connect(path: Path, *, patience: float = BUSY_SECONDS) -> Iterator[Database]:
-    """A connection for one thread. `patience` is how long to wait for another writer."""
+def connect(path: Path, *, patience: float = BUSY_SECONDS, brief: bool = False) -> Iterator[Database]:
+    """A connection for one thread. `patience` is how long to wait for another writer.
+
+    A `brief` one also works on a full disk, where it keeps all other connections waiting.
+    """
     frozen = _is_frozen(path)
     try:
-        with closing(_open(path, "immutable=1" if frozen else "mode=rw", patience)) as connection:
+        with (
+            mounts.on_this_host(path.parent, writable=os.access(path.parent, os.W_OK)),
+            closing(
+                _open(path, "immutable=1" if frozen else "mode=rw", patience, alone=brief and _is_full(path))
+            ) as connection,
+        ):
             db = Database(connection, execute_plugins=False)
             if frozen and _format(db, path, len(MIGRATIONS)) < len(MIGRATIONS):
                 with _migrated_copy(db, path) as copy:
@@ -53,10 +63,15 @@ def _is_frozen(path: Path) -> bool:
     return not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
 
 
-def _open(path: Path, mode: str, patience: float) -> sqlite3.Connection:
+def _is_full(path: Path) -> bool:
+    """Then there is no room for the file through which connections share the log's index. One alone needs none."""
+    return not Path(f"{path}-shm").exists() and shutil.disk_usage(path.parent).free < SHARED_INDEX_BYTES
+
+
+def _open(path: Path, mode: str, patience: float, *, alone: bool = False) -> sqlite3.Connection:
     connection = sqlite3.connect(f"{path.absolute().as_uri()}?{mode}", uri=True, timeout=patience, isolation_level=None)
     try:
-        for pragma in PRAGMAS:
+        for pragma in ("locking_mode = EXCLUSIVE",) * alone + PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
     except sqlite3.Error:
         connection.close()
@@ -166,10 +181,10 @@ def insert(db: Database, table: str, **values: Any) -> int:
 
 def migrate(path: Path, migrations: Sequence[str] = MIGRATIONS) -> None:
     """Bring the database to the newest format, each step whole or not at all."""
-    with connect(path) as db:
+    with connect(path, brief=True) as db:
         if _format(db, path, len(migrations)) == len(migrations):
             return
-        with FileLock(path.with_name(".migration.lock")):
+        with files.lock(path.with_name(".migration.lock")):
             db.enable_wal()
             _upgrade(db, path, migrations)
 

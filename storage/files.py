@@ -9,6 +9,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
+from filelock import BaseFileLock, FileLock
+
+from rlhp.errors import RlhpError
 
 PARTIAL = ".partial-"
 CLOCK_SLACK_SECONDS = 60
@@ -16,8 +19,11 @@ CLOCK_SLACK_SECONDS = 60
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary name to write; it becomes `path`, durably, if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    """Yield a temporary name to write; it becomes `path`, durably, if the block succeeds.
+
+    It makes the file's own folder, but none above: that would bring back a run that has been renamed or deleted.
+    """
+    path.parent.mkdir(exist_ok=True)
     partial = path.with_name(f"{PARTIAL}{os.getpid()}-{path.name}")
     try:
         yield partial
@@ -34,9 +40,21 @@ def write(path: Path, data: bytes, *, private: bool = False) -> None:
         partial.write_bytes(data)
 
 
+def with_folders(path: Path) -> Path:
+    """Make the folders that a file is to be in."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
 def move(source: Path, path: Path) -> None:
     with replacing(path) as partial:
         source.replace(partial)
+
+
+def lock(path: Path, *, timeout: float = -1) -> BaseFileLock:
+    """filelock would make the lock's folder, and so bring back a run that has been renamed or deleted."""
+    path.parent.stat()
+    return FileLock(path, timeout=timeout)
 
 
 def _sync(path: Path) -> None:
@@ -66,6 +84,14 @@ def _outlived(writer: int, path: Path) -> bool:
         return True
     except (psutil.AccessDenied, OSError):
         return False
+
+
+def roomy_folder(near: Path, size: int) -> Path:
+    """One that we may write so many bytes to: `near` itself, or a temporary one, perhaps in memory."""
+    for folder in (near, Path(os.environ.get("TMPDIR") or "/tmp"), Path("/dev/shm")):
+        if os.access(folder, os.W_OK) and shutil.disk_usage(folder).free > size:
+            return folder
+    raise RlhpError(f"No disk has {size / 10**6:,.0f} MB free to work in. Set TMPDIR to a folder on one that has.")
 
 
 def scratch_folder(inside: Path) -> tempfile.TemporaryDirectory[str]:

@@ -1,6 +1,5 @@
 """The run folder: where each thing is, its settings, and the lock that allows one trainer."""
 
-import logging
 import os
 import shlex
 from collections.abc import Iterator, Mapping
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import tomli_w
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, Timeout
 from sqlite_utils import Database
 
 from rlhp.config import Config, env_name, updated
@@ -22,7 +21,6 @@ from rlhp.storage.upgrades import stored_settings
 
 VideoId = int | str  # a clip's number, or "e" and the key of a recorded episode
 DATABASE_FILES = ("run.db", "run.db-wal", "run.db-shm")
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ class RunFolder:
         """Every command comes this way, so none can learn from a comparison's answers."""
         migrate(self.database)
         if not or_comparison:
-            with self.connect() as db:
+            with self.connect(brief=True) as db:
                 if contest := comparison.stored(db):
                     raise InputError(
                         f"{self.path} is a comparison of two agents, not a run, and its answers train nothing. "
@@ -70,15 +68,6 @@ class RunFolder:
         """An emptied or lost run.db must not pass for a new run."""
         if (not self.exists or not self.database.stat().st_size) and any(self.snapshots.glob("*.db")):
             raise RlhpError(f"{self.database} is missing or empty. {damaged(self.database)}")
-
-    def warn_if_remote(self) -> None:
-        if kind := mounts.network_kind(self.path):
-            log.warning(
-                "%s is on a network file system (%s), where SQLite can lose labels. "
-                "Keep the run on a local disk, and copy it there with rlhp push.",
-                self.path,
-                kind,
-            )
 
     def _require_vacant(self) -> None:
         """Refuse to make a run among somebody's other files."""
@@ -178,8 +167,8 @@ class RunFolder:
         stems = (path.stem.removesuffix("-agent") for path in self.checkpoints.glob("*.safetensors"))
         return sorted({int(stem) for stem in stems if stem.isdigit()})
 
-    def connect(self, *, patience: float = BUSY_SECONDS) -> AbstractContextManager[Database]:
-        return connect(self.database, patience=patience)
+    def connect(self, *, patience: float = BUSY_SECONDS, brief: bool = False) -> AbstractContextManager[Database]:
+        return connect(self.database, patience=patience, brief=brief)
 
     def read_config(self) -> Config:
         return Config(**stored_settings(self.config_file))
@@ -187,14 +176,19 @@ class RunFolder:
     def write_config(self, config: Config) -> None:
         settings = config.model_copy(update={"env": env_name(config)}).model_dump(exclude_none=True)
         try:
-            text = tomli_w.dumps(settings)
+            data = tomli_w.dumps(settings).encode()
         except TypeError:
             raise InputError("env_kwargs and wrappers cannot hold None: leave that argument out.") from None
-        files.write(self.config_file, text.encode(errors="replace"))
+        except UnicodeError:
+            raise InputError("A setting holds bytes that are not text. Check the terminal's encoding.") from None
+        files.write(self.config_file, data)
 
     def change_config(self, changes: Mapping[str, Any]) -> None:
-        with FileLock(self.path / ".config.lock"):
+        with self.config_lock():
             self.write_config(updated(self.read_config(), changes))
+
+    def config_lock(self) -> BaseFileLock:
+        return files.lock(self.path / ".config.lock")
 
     @contextmanager
     def claimed(self, *, or_comparison: bool = False) -> Iterator[None]:
@@ -203,22 +197,21 @@ class RunFolder:
         self._require_database()
         if not self.exists:
             self._require_vacant()
+        mounts.require_durable(self.path)
         with self.locked():
-            self.warn_if_remote()
-            files.remove_orphans(self.path)
             try:
-                if self.exists:
-                    self._upgrade(or_comparison=or_comparison)
-                yield
+                with mounts.on_this_host(self.path):
+                    files.remove_orphans(self.path)
+                    try:
+                        if self.exists:
+                            self._upgrade(or_comparison=or_comparison)
+                        yield
+                    finally:
+                        files.remove_orphans(self.path)
             finally:
-                files.remove_orphans(self.path)
                 if not self.exists:
-                    for leftover in (
-                        self.logs / "renderer.log",
-                        self.path / ".trainer.lock",
-                        self.path / ".asking.lock",
-                    ):
-                        leftover.unlink(missing_ok=True)
+                    for leftover in ("logs/renderer.log", ".trainer.lock", ".asking.lock", ".host.lock", ".host.users"):
+                        (self.path / leftover).unlink(missing_ok=True)
                     for folder in (self.logs, *made):
                         with suppress(OSError):
                             folder.rmdir()
@@ -226,10 +219,11 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The trainer's lock, which the operating system frees however its holder ends."""
-        lock = FileLock(self.path / ".trainer.lock")
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire(timeout=1)  # `has_trainer` holds it for an instant
+            (lock := files.lock(self.path / ".trainer.lock")).acquire(
+                timeout=1
+            )  # `has_trainer` holds it for an instant
         except Timeout:
             raise RlhpError(
                 f"Another trainer is already running on {self.path}. Stop it first, or use another folder."
@@ -246,7 +240,7 @@ class RunFolder:
     def has_trainer(self) -> bool:
         try:
             # Askers take turns, so that none takes another for a trainer.
-            with FileLock(self.path / ".asking.lock"), FileLock(self.path / ".trainer.lock", timeout=0):
+            with files.lock(self.path / ".asking.lock"), files.lock(self.path / ".trainer.lock", timeout=0):
                 return False
         except Timeout:
             return True

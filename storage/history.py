@@ -33,6 +33,8 @@ class Label:
     decisions: tuple[Decision, ...] = ()  # oldest first
     id: int = field(default=0, compare=False)
     imported: bool = field(default=False, compare=False)
+    swapped: bool = False  # its labeler saw the query's left clip on the right. `choice` is in the query's terms
+    dated: bool = True  # False: a table gave no time, and `created_at` is when it was imported
 
     @property
     def subject(self) -> str:
@@ -62,6 +64,13 @@ def own_answer(history: Iterable[Label]) -> Label | None:
     )
 
 
+def may_change(history: Iterable[Label], *, by: str, owner: bool) -> bool:
+    """The one rule: a labeler may change their own label, until someone else has had the last word on it."""
+    latest = max(history, key=lambda one: one.touched_at)
+    last_word = latest.decisions[-1].by if latest.decisions else latest.labeler
+    return owner or (latest.subject == by and last_word in (by, None))
+
+
 def next_moment(history: Sequence[Label]) -> float:
     """Now, unless another machine's clock or a table's time zone has put part of the history later than that."""
     return max([time.time(), *(max(one.created_at, one.touched_at) + 2 * SAME_MOMENT for one in history)])
@@ -69,11 +78,12 @@ def next_moment(history: Sequence[Label]) -> float:
 
 def read(db: Database, query_id: int, subject: str) -> list[Label]:
     """In the order in which they were stored."""
-    sql = """SELECT id, imported, labeler, choice, created_at, seconds, corrects FROM labels INDEXED BY labels_by_query
-             WHERE query_id = ? AND coalesce(corrects, labeler) = ? ORDER BY id"""
+    sql = """SELECT id, labeler, choice, created_at, seconds, corrects, imported, swapped, dated
+             FROM labels INDEXED BY labels_by_query WHERE query_id = ? AND coalesce(corrects, labeler) = ?
+             ORDER BY id"""
     return [
-        Label(*row, _decisions(db, label_id), label_id, bool(imported))  # type: ignore[call-arg]
-        for label_id, imported, *row in db.execute(sql, [query_id, subject]).fetchall()
+        Label(*row[:5], _decisions(db, label_id), label_id, *map(bool, row[5:]))  # type: ignore[call-arg]
+        for label_id, *row in db.execute(sql, [query_id, subject]).fetchall()
     ]
 
 
@@ -92,7 +102,7 @@ def add(db: Database, query_id: int, label: Label, *, receipt: str | None = None
     """The label is not live until `settle` finds it so."""
     for name in {label.labeler, label.subject}:
         db.table("labelers").insert({"name": name}, ignore=True)
-    given = {key: getattr(label, key) for key in ("labeler", "choice", "created_at", "seconds", "corrects", "imported")}
+    given = {key: value for key, value in vars(label).items() if key not in ("id", "decisions")}
     return insert(db, "labels", query_id=query_id, receipt=receipt, retracted_at=label.created_at, own=False, **given)
 
 

@@ -1,6 +1,7 @@
 """Labels: given, retracted, restored, counted and read for training. None is ever changed or deleted."""
 
 import hashlib
+import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from sqlite_utils import Database
 
 from rlhp.storage import history
-from rlhp.storage.database import rows, scalar, transaction
+from rlhp.storage.database import insert, rows, scalar, transaction
 from rlhp.storage.history import Decision, Label
 from rlhp.types import Choice
 
@@ -35,6 +36,7 @@ def add_label(
     *,
     seconds: float | None = None,
     receipt: str | None = None,
+    swapped: bool = False,
 ) -> int | None:
     """Store an answer and return its id, or None if this labeler has already answered the query.
 
@@ -47,28 +49,23 @@ def add_label(
         if history.live(before):
             return None
         db.table("leases").delete_where("query_id = ? AND labeler = ?", [query_id, labeler])
-        label = Label(labeler, choice, history.next_moment(before), seconds)
+        label = Label(labeler, choice, history.next_moment(before), seconds, swapped=swapped)
         label_id = history.add(db, query_id, label, receipt=receipt)
         history.settle(db, query_id, labeler)
+        note_action(db, labeler, was_live=None, made_live=label_id, receipt=receipt)
         return label_id
+
+
+def note_action(
+    db: Database, by: str, *, was_live: int | None, made_live: int | None, receipt: str | None = None
+) -> None:
+    """So that its maker can undo it."""
+    if was_live != made_live:
+        insert(db, "actions", by=by, was_live=was_live, made_live=made_live, receipt=receipt or secrets.token_hex(12))
 
 
 def label_with_receipt(db: Database, receipt: str | None) -> int | None:
     return scalar(db, "SELECT id FROM labels WHERE receipt = ?", [receipt])
-
-
-def latest_answer(db: Database, labeler: str) -> int | None:
-    """What an undo takes back: the newest live label that they gave in this run, when they were asked."""
-    sql = """SELECT id FROM labels WHERE labeler = ? AND retracted_at IS NULL AND NOT imported AND corrects IS NULL
-             ORDER BY id DESC LIMIT 1"""
-    return scalar(db, sql, [labeler])
-
-
-def recent_receipts(db: Database, labeler: str, count: int) -> list[str]:
-    """Those of a labeler's newest live labels from the page, oldest first."""
-    sql = """SELECT receipt FROM labels WHERE labeler = ? AND retracted_at IS NULL AND receipt IS NOT NULL
-             ORDER BY id DESC LIMIT ?"""
-    return [receipt for (receipt,) in db.execute(sql, [labeler, count]).fetchall()][::-1]
 
 
 def get_label(db: Database, label_id: int) -> dict[str, Any] | None:
@@ -127,8 +124,7 @@ def unscored(db: Database) -> set[int]:
 
 
 def forecast_hits(db: Database) -> list[float]:
-    """For each decisive label, oldest first: 1 if the model foresaw it, 0 if not, 0.5 if it had no view."""
-    sql = """SELECT CASE WHEN forecast = 0.5 THEN 0.5 ELSE (forecast > 0.5) = (p_left = 1) END
-             FROM training_labels JOIN queries ON queries.id = query_id
-             WHERE forecast IS NOT NULL AND p_left != 0.5 ORDER BY label_id"""
+    """For each decisive label on which the model had a view beforehand, oldest first: 1 if it was right, or else 0."""
+    sql = """SELECT (forecast > 0.5) = (p_left = 1) FROM training_labels JOIN queries ON queries.id = query_id
+             WHERE forecast != 0.5 AND p_left != 0.5 ORDER BY label_id"""
     return [float(hit) for (hit,) in db.execute(sql).fetchall()]

@@ -13,7 +13,18 @@ from rlhp.storage.database import insert, rows, scalar, transaction
 from rlhp.storage.history import Decision
 
 # Each refers only to those before it.
-TABLES = ("labelers", "clips", "queries", "sides", "labels", "decisions", "marks", "mark_decisions")
+TABLES = (
+    "labelers",
+    "browsers",
+    "clips",
+    "queries",
+    "sides",
+    "labels",
+    "decisions",
+    "actions",
+    "marks",
+    "mark_decisions",
+)
 MISSES_IN_A_ROW = 1000
 
 
@@ -89,7 +100,7 @@ def _copy(db: Database, table: str, row: dict[str, Any]) -> None:
     derived = {"labelers": {"excluded": 0}, "queries": {"answers": 0}, "labels": {"retracted_at": 0, "own": 0}}
     with contextlib.suppress(sqlite3.IntegrityError):  # what it refers to was lost
         for name in filter(None, (row.get("labeler"), row.get("corrects"))):
-            team.note_name(db, name, owner=False)
+            team.note_name(db, name)
         insert(db, table, **row | derived.get(table, {}))
 
 

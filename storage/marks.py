@@ -53,7 +53,7 @@ def add_mark(db: Database, mark: Mark, *, receipt: str | None = None) -> int:
     with transaction(db):
         if problem := stretch_problem(mark.start, mark.stop, clips.outline(db, mark.clip)[0]):
             raise InputError(f"Not marked: {problem}.")
-        team.note_name(db, mark.labeler, owner=False)
+        team.note_name(db, mark.labeler)
         given = {key: getattr(mark, key) for key in ("clip", "start", "stop", "good", "labeler", "created_at")}
         return insert(db, "marks", receipt=receipt, **given)
 

@@ -74,6 +74,11 @@ def changed_settings(basis: Basis, config: Config) -> list[str]:
 
 
 def outstanding(db: Database, config: Config, *, asking: bool) -> Outstanding:
+    before = before_needless_growth(db, config, asking=asking)
+    return _outstanding(db, config.model_copy(update={"steps": before.steps}) if before else config, asking=asking)
+
+
+def _outstanding(db: Database, config: Config, *, asking: bool) -> Outstanding:
     last, basis = rounds.last_round(db), stored_basis(db, config)
     wanted = max(config.labels - labels.totals(db)[0], 0) if asking else 0
     if last is None or basis is None:
@@ -117,12 +122,14 @@ class Growth:
     chosen: int  # the step budget as someone last set it
     steps: int
     news: str
+    steps_before: int = 0
+    after_round: int | None = None
 
 
 def growth(db: Database, config: Config) -> Growth | None:
     """How the step budget came to be what it is, if nobody chose it."""
     stored = get_meta(db, "growth")
-    return Growth(**stored) if stored and stored["steps"] == config.steps else None
+    return Growth(**stored) if stored and stored["steps"] == config.steps != stored["chosen"] else None
 
 
 def chosen_steps(db: Database, config: Config) -> int:
@@ -131,6 +138,24 @@ def chosen_steps(db: Database, config: Config) -> int:
 
 
 def note_growth(db: Database, config: Config, work: Outstanding) -> Growth:
-    grown = Growth(chosen_steps(db, config), config.steps + work.more_steps, str(work.news))
+    last = rounds.last_round(db)
+    assert last  # before the first round, nothing is news
+    earlier = growth(db, config)
+    before = earlier.steps_before if earlier and earlier.after_round == last.number else config.steps
+    grown = Growth(chosen_steps(db, config), config.steps + work.more_steps, str(work.news), before, last.number)
     set_meta(db, "growth", asdict(grown))
     return grown
+
+
+def before_needless_growth(db: Database, config: Config, *, asking: bool) -> Growth | None:
+    """The budget as it was, if it has grown for a change that was undone before the agent trained on it."""
+    grown, last = growth(db, config), rounds.last_round(db)
+    if grown is None or last is None or grown.after_round != last.number:
+        return None
+    if _outstanding(db, config.model_copy(update={"steps": grown.steps_before}), asking=asking).news:
+        return None
+    return Growth(grown.chosen, grown.steps_before, grown.news)
+
+
+def forget_growth(db: Database, before: Growth) -> None:
+    set_meta(db, "growth", asdict(before))

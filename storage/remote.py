@@ -2,6 +2,8 @@
 
 import contextlib
 import re
+import secrets
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,8 @@ from rlhp.errors import InputError, RlhpError, describe, extra
 from rlhp.storage import files
 
 MOST_BYTES = 4 * 10**9  # of a file or folder that is fetched to be read
+LOCK = ".rlhp-lock"
+LOCK_SECONDS = 60  # after which its holder is taken to have been killed
 
 
 def is_url(place: object) -> bool:
@@ -84,10 +88,37 @@ class Remote:
         """Whole or not at all. Object stores do that by themselves."""
         path = f"{self.root}/{name}".rstrip("/")
         if self.is_local:
-            return files.write(Path(path), data)
+            return files.write(files.with_folders(Path(path)), data)
         if "s3" not in self.fs.protocol:
             self.fs.makedirs(path.rpartition("/")[0], exist_ok=True)
         self.fs.pipe_file(path, data)
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """For a few requests, during which no other rlhp changes this place."""
+        if self.is_local:
+            with files.lock(files.with_folders(Path(self.root, LOCK))):
+                yield
+            return
+        holder, since = None, time.monotonic()
+        while not self._create(LOCK, secrets.token_bytes(16)):
+            if (found := self.read(LOCK, 16)) != holder:
+                holder, since = found, time.monotonic()
+            elif time.monotonic() > since + LOCK_SECONDS:
+                self.remove([LOCK])
+            time.sleep(0.5)
+        try:
+            yield
+        finally:
+            self.remove([LOCK])
+
+    def _create(self, name: str, data: bytes) -> bool:
+        """False if it is there already. Of two who try at once, S3 and GCS let only one."""
+        try:
+            self.fs.pipe_file(f"{self.root}/{name}", data, mode="create")
+        except FileExistsError:
+            return False
+        return True
 
     def remove(self, names: list[str]) -> None:
         if names:

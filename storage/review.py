@@ -1,7 +1,7 @@
 """Looking back over labels: correcting, retracting and restoring them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Literal, TypeAlias
 
 from sqlite_utils import Database
@@ -49,16 +49,29 @@ _FILTER = f"""FROM labels JOIN queries ON queries.id = query_id JOIN labelers ON
         other.retracted_at IS NULL OR (other.retracted_at, other.id) > (labels.retracted_at, labels.id))))
     AND (:labeler IS NULL OR coalesce(corrects, labeler) = :labeler) AND (:choice IS NULL OR choice = :choice)
     AND (:query IS NULL OR query_id = :query)
-    AND CASE :kind WHEN 'retracted' THEN retracted_at IS NOT NULL WHEN 'changed' THEN EXISTS ({_SIBLING}) ELSE 1 END"""
+    AND (:kind IS NOT 'retracted' OR retracted_at IS NOT NULL)
+    AND (:kind IS NOT 'changed' OR EXISTS ({_SIBLING}) OR labels.id IN (SELECT label_id FROM decisions WHERE keeps))"""
 
 # The answers to a disputed pair stand side by side.
 DOUBTFUL_FIRST = """CASE WHEN disputed THEN 0.5 + abs(coalesce(held_out, 0.5) - 0.5) ELSE doubt END DESC,
                     query_id DESC, subject"""
 
 
-def count(db: Database, chosen: Filter) -> tuple[int, int]:
-    """The entries, and those among them that are retracted."""
-    return db.execute(f"SELECT count(*), count(retracted_at) {_FILTER}", vars(chosen)).fetchall()[0]
+@dataclass(frozen=True)
+class Counts:
+    """Each entry is in one of these."""
+
+    labels: int  # those that train, as everywhere else
+    skips: int
+    left_out: int
+    retracted: int
+
+
+def count(db: Database, chosen: Filter) -> Counts:
+    sql = f"""SELECT CASE WHEN retracted_at IS NOT NULL THEN 'retracted' WHEN excluded THEN 'left_out'
+                          WHEN choice = 'skip' THEN 'skips' ELSE 'labels' END, count(*) {_FILTER} GROUP BY 1"""
+    found = dict(db.execute(sql, vars(chosen)).fetchall())
+    return Counts(*(found.get(one.name, 0) for one in fields(Counts)))
 
 
 def entries(db: Database, chosen: Filter, *, suspect_first: bool, offset: int, limit: int) -> list[Entry]:
@@ -83,13 +96,6 @@ def again(db: Database, shown: Iterable[Entry]) -> list[Entry]:
     return [entry for one in chosen for entry in entries(db, one, suspect_first=False, offset=0, limit=1)]
 
 
-def may_change(labels_of: list[Label], *, by: str, owner: bool) -> bool:
-    """A labeler may change their own label, until someone else has had the last word on it."""
-    latest = max(labels_of, key=lambda one: one.touched_at)
-    last_word = latest.decisions[-1].by if latest.decisions else latest.labeler
-    return owner or (latest.subject == by and last_word in (by, None))
-
-
 def revise(db: Database, label_id: int, choice: Choice | None, *, by: str, owner: bool) -> bool:
     """Put `choice` in a live label's place, or with None retract it. False if it is not live, or not theirs to change.
 
@@ -99,7 +105,7 @@ def revise(db: Database, label_id: int, choice: Choice | None, *, by: str, owner
         query_id, subject = labels.place_of(db, label_id)
         before = history.read(db, query_id, subject)
         standing, own = history.live(before), history.own_answer(before)
-        if standing is None or standing.id != label_id or not may_change(before, by=by, owner=owner):
+        if standing is None or standing.id != label_id or not history.may_change(before, by=by, owner=owner):
             return False
         if choice is None:
             labels.retract(db, label_id, by=by)
@@ -108,13 +114,22 @@ def revise(db: Database, label_id: int, choice: Choice | None, *, by: str, owner
         else:
             corrects = None if by == subject else subject
             history.add(db, query_id, Label(by, choice, history.next_moment(before), corrects=corrects))
-            history.settle(db, query_id, subject)
+        _note_action(db, by, query_id, subject, before)
     return True
 
 
 def restore(db: Database, label_id: int, *, by: str, owner: bool) -> bool:
     """False if it is not theirs to change."""
     with transaction(db):
-        if allowed := may_change(history.read(db, *labels.place_of(db, label_id)), by=by, owner=owner):
+        place = labels.place_of(db, label_id)
+        if allowed := history.may_change(before := history.read(db, *place), by=by, owner=owner):
             labels.restore(db, label_id, by=by)
+            _note_action(db, by, *place, before)
     return allowed
+
+
+def _note_action(db: Database, by: str, query_id: int, subject: str, before: list[Label]) -> None:
+    was_live, made_live = (
+        one.id if one else None for one in (history.live(before), history.settle(db, query_id, subject))
+    )
+    labels.note_action(db, by, was_live=was_live, made_live=made_live)

@@ -109,17 +109,18 @@ def last_beat(db: Database) -> tuple[State, str, int]:
     return found[0] if found else ("stopped", "", 0)
 
 
-def ask_to_stop(db: Database) -> None:
+def ask_to_stop(db: Database, stop: bool = True) -> None:
     """Whichever process the trainer is, it saves its round and ends."""
-    set_meta(db, "stop", True)
+    set_meta(db, "stop", stop)
 
 
 def is_asked_to_stop(db: Database) -> bool:
     return bool(get_meta(db, "stop"))
 
 
-def forget_requests(db: Database) -> None:
-    """A new trainer is neither paused nor stopped by what was asked of the last."""
-    with transaction(db):
-        set_meta(db, "paused", False)
-        set_meta(db, "stop", False)
+def set_paused(db: Database, paused: bool) -> None:
+    set_meta(db, "paused", paused)
+
+
+def is_paused(db: Database) -> bool:
+    return bool(get_meta(db, "paused"))

@@ -239,8 +239,37 @@ CREATE TABLE curves (
 CREATE TABLE sides (query_id INTEGER PRIMARY KEY REFERENCES queries, first_is_left INTEGER NOT NULL);
 """
 
-# The checkpoints' default reward has terms, which an older version could not read.
-FORMAT_3 = ""
+FORMAT_3 = """
+ALTER TABLE labels ADD COLUMN swapped INTEGER NOT NULL DEFAULT 0;  -- its labeler saw the query's left clip on the right
+ALTER TABLE labels ADD COLUMN dated INTEGER NOT NULL DEFAULT 1;    -- 0: created_at is only when it was imported
+
+-- storage/identity.py describes both.
+ALTER TABLE labelers ADD COLUMN shown_as TEXT;
+CREATE TABLE browsers (
+    labeler TEXT NOT NULL REFERENCES labelers,
+    digest TEXT NOT NULL,       -- of the browser's secret
+    used_at REAL NOT NULL,
+    PRIMARY KEY (labeler, digest)
+);
+
+-- What each person did to a history in this run, for Undo. NULL: the history had no live label.
+CREATE TABLE actions (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    by TEXT NOT NULL,
+    was_live INTEGER REFERENCES labels,
+    made_live INTEGER REFERENCES labels,
+    receipt TEXT NOT NULL UNIQUE,
+    undo TEXT CHECK (undo IN ('done', 'refused'))
+);
+CREATE INDEX actions_to_undo ON actions (by, id) WHERE undo IS NULL;
+INSERT INTO actions (by, was_live, made_live, receipt)
+    SELECT labeler, (
+        SELECT max(id) FROM labels earlier WHERE query_id = labels.query_id AND id < labels.id
+        AND coalesce(corrects, labeler) = coalesce(labels.corrects, labels.labeler)
+        AND NOT EXISTS (SELECT 1 FROM decisions WHERE label_id = earlier.id AND NOT keeps)
+    ), id, coalesce(receipt, hex(randomblob(12)))
+    FROM labels WHERE retracted_at IS NULL AND NOT imported ORDER BY id;
+"""
 
 # Append only: entry n takes a database from format n to format n + 1.
 MIGRATIONS = [FORMAT_1, FORMAT_2, FORMAT_3]

@@ -52,7 +52,20 @@ def resumed(folder: RunFolder, settings: Mapping[str, Any]) -> Config:
     return config
 
 
-def note_command(db: Database, before: Config, settings: Mapping[str, Any]) -> None:
+def store_command(
+    folder: RunFolder, db: Database, before: Config, config: Config, settings: Mapping[str, Any]
+) -> Config:
+    """`config` was worked out from `before`. What has been edited while the command was starting stays as it is."""
+    with folder.config_lock():
+        stored = folder.read_config()
+        edited = {key: getattr(stored, key) for key in LIVE if getattr(stored, key) != getattr(before, key)}
+        if (config := config.model_copy(update=edited)) != stored:
+            folder.write_config(config)
+    _note_command(db, before, settings)
+    return config
+
+
+def _note_command(db: Database, before: Config, settings: Mapping[str, Any]) -> None:
     if named := named_in(settings):
         asked = flatten(updated(before, settings))
         values = _commands(db)["values"] | {key: asked[key] for key in named}
@@ -70,7 +83,7 @@ def edit(folder: RunFolder, db: Database, changes: Mapping[str, Any]) -> None:
 
 
 def note_synced(folder: RunFolder, config: Config) -> None:
-    with contextlib.suppress(PermissionError):  # a folder that we may only read is not edited either
+    with contextlib.suppress(OSError):  # a folder that is read-only, or full, is not edited either
         files.write(folder.path / SYNCED, json.dumps({key: getattr(config, key) for key in LIVE}).encode())
 
 

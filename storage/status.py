@@ -5,12 +5,14 @@ from typing import TypedDict
 
 from sqlite_utils import Database
 
+from rlhp.accuracy import accuracy_of
 from rlhp.config import Config, asks, env_name, label_budget, needs_python
 from rlhp.storage import catalog, comparison, episodes, labels, marks, plan, queries, ranking, rounds
 from rlhp.storage.folder import RunFolder
 from rlhp.types import EPISODES_READ, Progress, State
 
 TO_GO_ON = "To go on, run:"
+STOPPING = "Saving, and then it stops."
 
 
 class Status(TypedDict):
@@ -28,6 +30,8 @@ class Status(TypedDict):
     episodes: int
     rounds: int
     accuracy: float | None
+    accuracy_count: int
+    accuracy_interval: list[float] | None
 
 
 def finished_message(given: int, steps: int) -> str:
@@ -50,6 +54,8 @@ def read_progress(folder: RunFolder, db: Database, config: Config | None = None)
     running = folder.has_trainer()  # asked first: a trainer writes its last words before it lets go
     state, message, steps = rounds.last_beat(db)
     given, advice = labels.totals(db)[0], ""
+    if running and state not in ("stopped", "failed") and rounds.is_asked_to_stop(db):
+        state, message = "stopping", STOPPING
     if contest := comparison.stored(db):
         if given >= config.labels:
             state, message = "finished", ranked_message(given)
@@ -101,5 +107,5 @@ def read_status(folder: RunFolder, db: Database) -> Status:
         step_budget=0 if size else progress.step_budget,
         episodes=size,
         rounds=last.number if last else 0,
-        accuracy=sum(hits) / len(hits) if hits else None,
+        **accuracy_of(hits),
     )

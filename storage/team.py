@@ -18,7 +18,7 @@ class Labeler:
 
     name: str
     excluded: bool
-    left: int
+    left: int  # on their screen
     right: int
     ties: int
     skips: int
@@ -30,21 +30,9 @@ class Labeler:
         return self.left + self.right + self.ties
 
 
-def is_owners_name(db: Database, name: str) -> bool:
-    return bool(scalar(db, "SELECT owner FROM labelers WHERE name = ?", [name]))
-
-
-def note_name(db: Database, name: str, *, owner: bool) -> None:
-    """A new name given with the owner's link is reserved for it. A name that a labeler already uses stays theirs."""
-    if scalar(db, "SELECT 1 FROM labelers WHERE name = ?", [name]) is None:
-        with transaction(db):
-            db.table("labelers").insert({"name": name, "owner": owner}, ignore=True)
-
-
-def known_spelling(db: Database, name: str) -> str:
-    """`ada` is the `Ada` who has labeled before."""
-    known = [found for (found,) in db.execute("SELECT name FROM labelers ORDER BY rowid").fetchall()]
-    return name if name in known else next((found for found in known if found.casefold() == name.casefold()), name)
+def note_name(db: Database, name: str) -> None:
+    with transaction(db):
+        db.table("labelers").insert({"name": name}, ignore=True)
 
 
 def is_excluded(db: Database, name: str) -> bool:
@@ -73,7 +61,7 @@ def add_decisions(db: Database, made: Iterable[tuple[str, Decision]]) -> None:
         known = set(decisions(db))
         for name, one in made:
             if (name, one) not in known:
-                note_name(db, name, owner=False)
+                note_name(db, name)
                 insert(db, "decisions", labeler=name, keeps=one.keeps, by=one.by, at=one.at)
         for name, one in dict(decisions(db)).items():
             db.execute("UPDATE labelers SET excluded = ?2 WHERE name = ?1 AND excluded != ?2", [name, not one.keeps])
@@ -102,7 +90,8 @@ def labelers(db: Database) -> list[Labeler]:
         times[name].append(seconds)
     counts = rows(
         db,
-        """SELECT name, excluded, sum(choice = 'left') AS left, sum(choice = 'right') AS right,
+        """SELECT name, excluded, sum(choice = iif(swapped, 'right', 'left')) AS left,
+                  sum(choice = iif(swapped, 'left', 'right')) AS right,
                   sum(choice = 'tie') AS ties, sum(choice = 'skip') AS skips, count(retracted_at) AS overruled
            FROM labelers JOIN labels ON labeler = name WHERE own GROUP BY name ORDER BY name""",
     )

@@ -59,7 +59,7 @@ def label_rows(db: Database) -> list[dict[str, Any]]:
     """Every live label, skips included."""
     sql = """SELECT labels.id AS label_id, query_id, left_clip, right_clip, choice,
                     CASE choice WHEN 'left' THEN 1.0 WHEN 'right' THEN 0.0 WHEN 'tie' THEN 0.5 END AS p_left,
-                    labeler, created_at, seconds, excluded, corrects
+                    labeler, created_at, seconds, excluded, corrects, swapped
              FROM labels JOIN queries ON queries.id = query_id JOIN labelers ON name = labeler
              WHERE retracted_at IS NULL ORDER BY labels.id"""
     return rows(db, sql)
@@ -200,12 +200,12 @@ def _merge_row(db: Database, query: int, ours: list[Label], row: Label, *, dated
     standing = history.live(ours)
     if standing and _same_answer(standing, row):
         return
-    row = row if dated else replace(row, created_at=time.time())
-    later = dated and all(row.created_at > one.created_at + SAME_MOMENT for one in ours)
-    earlier = dated and standing is not None and row.created_at < standing.created_at - SAME_MOMENT
+    row = row if dated else replace(row, created_at=time.time(), dated=False)
+    later = dated and all(row.created_at > one.created_at + SAME_MOMENT for one in ours if one.dated)
+    earlier = dated and standing is not None and standing.dated and row.created_at < standing.created_at - SAME_MOMENT
     all_imported = all(one.imported for one in ours)
     known = next((one for one in ours if _same_answer(one, row)), None)
-    if known and not (later and standing):
+    if known and not (later and standing and standing.dated):
         undecided = all(made.by is None for one in ours for made in one.decisions)
         if standing and all_imported and undecided and not earlier:
             history.decide(db, known.id, Decision(True, None, history.next_moment(ours)))

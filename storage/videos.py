@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import BaseFileLock, Timeout
 from sqlite_utils import Database
 
 from rlhp.storage import clips, files, queries, rounds
@@ -40,7 +40,7 @@ class Videos:
     @property
     def lock(self) -> BaseFileLock:
         """Held by the one renderer that films for the run."""
-        return FileLock(self.folder.path / ".renderer.lock")
+        return files.lock(self.folder.path / ".renderer.lock")
 
     def has_renderer(self) -> bool:
         try:
@@ -81,7 +81,8 @@ class Videos:
         """Have a clip filmed that someone wants to see."""
         if not self.is_settled(clip_id):
             with contextlib.suppress(OSError):
-                (self.folder.videos / "wanted").mkdir(parents=True, exist_ok=True)
+                self.folder.videos.mkdir(exist_ok=True)
+                (self.folder.videos / "wanted").mkdir(exist_ok=True)
                 (self.folder.videos / "wanted" / str(clip_id)).touch()
 
     def is_requested(self, clip_id: VideoId) -> bool:

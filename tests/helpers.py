@@ -25,6 +25,7 @@ import pytest
 import toys
 
 import rlhp
+from rlhp.app.labeling_api import pair_key
 from rlhp.cli.main import main
 from rlhp.config import merge
 from rlhp.filming.video import write_video
@@ -283,3 +284,9 @@ def unpacked(name, into):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
+
+
+def key_of_pair(run, query):
+    """As the page gives it, with the query's own sides."""
+    with RunFolder.open(run, or_comparison=True).connect() as db:
+        return pair_key(db, queries.get_query(db, query).clips)

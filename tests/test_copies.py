@@ -1,17 +1,20 @@
 """Push and pull, through s3fs to a real S3 server on loopback, and to plain folders."""
 
+import contextlib
 import json
 import os
 import shutil
 import sys
+import threading
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import s3fs
 from helpers import Running, dump, free_port, inline, live_labels, quick, refusal, reported, sql, succeeds, until
 
 import rlhp
-from rlhp.storage import labels
+from rlhp.storage import copies, labels
 from rlhp.storage.folder import RunFolder
 from rlhp.storage.remote import Remote
 from rlhp.storage.tokens import read_tokens
@@ -181,3 +184,35 @@ def test_a_folders_markers_are_not_taken_for_files(s3, trained, tmp_path):
     for marker in ("sets/a-v0/", "sets/a-v0/data/", "sets/a-v0/empty/"):
         s3.call_s3("put_object", Bucket="bucket", Key=marker)
     assert "2 episodes" in succeeds("import", tmp_path / "new", "s3://bucket/sets/a-v0")
+
+
+@pytest.mark.parametrize("place", ["folder", "s3"])
+def test_of_two_pushes_at_once_the_one_that_succeeds_is_there(request, trained, tmp_path, monkeypatch, place):
+    url = URL if place == "s3" and request.getfixturevalue("s3") else str(tmp_path / "remote")
+    succeeds("push", trained, url)
+    runs = {"Ada": trained, "Bo": shutil.copytree(trained, tmp_path / "other")}
+    both_have_looked, write = threading.Barrier(2), Remote.write
+
+    def write_once_both_have_looked(remote, name, data):
+        """Without a lock, both would get here before either had written."""
+        if name == copies.MANIFEST:
+            with contextlib.suppress(threading.BrokenBarrierError):
+                both_have_looked.wait(1.5)
+        write(remote, name, data)
+
+    monkeypatch.setattr(Remote, "write", write_once_both_have_looked)
+    for name, run in runs.items():
+        add_label(run, name)
+    with ThreadPoolExecutor(2) as pool:
+        pushes = {name: pool.submit(copies.push, RunFolder.open(run), Remote(url)) for name, run in runs.items()}
+    [winner] = [name for name, push in pushes.items() if not push.exception()]
+    assert "pull to a new folder" in str(pushes["Bo" if winner == "Ada" else "Ada"].exception())
+    succeeds("pull", url, tmp_path / "copy")
+    assert live_labels(tmp_path / "copy") == live_labels(runs[winner])
+
+
+def test_the_lock_of_a_push_that_was_killed_is_waited_out(s3, trained, monkeypatch):
+    s3.pipe_file("bucket/runs/a/.rlhp-lock", b"killed")
+    monkeypatch.setattr("rlhp.storage.remote.LOCK_SECONDS", 0.6)
+    succeeds("push", trained, URL)
+    assert not s3.exists("bucket/runs/a/.rlhp-lock")

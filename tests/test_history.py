@@ -7,7 +7,20 @@ import threading
 
 import numpy as np
 import pytest
-from helpers import brighter, dump, inline, live_labels, queued_run, quick, reported, save_episodes, slow, sql, succeeds
+from helpers import (
+    brighter,
+    dump,
+    inline,
+    live_labels,
+    queued_run,
+    quick,
+    refusal,
+    reported,
+    save_episodes,
+    slow,
+    sql,
+    succeeds,
+)
 
 import rlhp
 from rlhp.app.figures import krippendorff_alpha
@@ -81,6 +94,38 @@ def test_an_older_table_does_not_overrule_a_later_answer(run, table):
     assert "Not taken" in table("tie", "2026-01-01") and choices(run) == ["left"]
     assert "Replacing" in table("right", "2026-01-03") and choices(run) == ["right"]
     assert "Not taken" in table("left", "2026-01-02") and choices(run) == ["right"]
+
+
+@pytest.mark.parametrize(
+    "march", ["4 Mar 2026", "March 4, 2026 3:05 PM", "14.03.2026 10:00", "3/14/26 10:00", "2026/3/4"]
+)
+def test_a_date_as_a_spreadsheet_writes_it_is_that_date(run, table, march):
+    table("left", "2026-09-01T10:00")
+    assert "Not taken" in table("right", f'"{march}"') and choices(run) == ["left"]
+    assert sql(run, "SELECT strftime('%Y-%m', created_at, 'unixepoch') FROM labels WHERE id = 2") == [("2026-03",)]
+
+
+@pytest.mark.parametrize(
+    ("when", "why"),
+    [
+        ("03/04/2026", "4 March or 3 April"),
+        ("4 Mar", "lacks"),
+        ("10:00", "lacks"),
+        ("46085", "no date"),
+        ("2026-03-04 10:00 CST", "no date"),
+    ],
+)
+def test_a_date_that_is_not_certain_is_refused_by_its_line(run, tmp_path, when, why):
+    (tmp_path / "a.csv").write_text(f"{HEADER}0,0,1,15,5,left,Ada,{when}\n")
+    said = refusal(inline("import", run, save_episodes(tmp_path / "episodes.npz"), tmp_path / "a.csv"))
+    assert "line 2" in said and why in said and not run.exists()
+
+
+def test_the_time_of_an_import_does_not_pass_for_the_date_of_an_answer(run, table):
+    table("left", "2020-09-01"), table("right", "")
+    assert "Replacing" in table("left", "2020-09-01") and choices(run) == ["left"]
+    table("tie", "")
+    assert "Replacing" in table("skip", "2020-10-01") and choices(run) == ["skip"]
 
 
 def test_an_edited_export_does_not_change_what_someone_answered_here_but_can_be_taken(trained, tmp_path):

@@ -17,6 +17,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
 from rlhp.exchange import archives
+from rlhp.experts import hub as hub_addresses
 
 COMMIT = "c0ffee" + "0" * 34
 ADDRESS = re.compile(
@@ -30,7 +31,12 @@ class Hub(BaseHTTPRequestHandler):
         files = self.server.repos.get(repo)
         if files is None or ("private" in repo and self.headers["Authorization"] != "Bearer dummy"):
             return self.answer(401, b"", {"X-Error-Code": "RepoNotFound"})
-        if revision not in (None, "main", "v1", COMMIT):
+        if "gated" in repo:
+            return self.answer(403, b"", {"X-Error-Code": "GatedRepo"})
+        if kind != "resolve" and self.server.busy_for:
+            self.server.busy_for -= 1
+            return self.answer(429, b"", {"RateLimit": '"api";r=0;t=0'})
+        if revision not in (None, "main", "v1", "refs%2Fpr%2F1", COMMIT):
             return self.answer(404, b"", {"X-Error-Code": "RevisionNotFound"})
         digests = {name: hashlib.sha1(data).hexdigest() for name, data in files.items()}
         if kind == "resolve":
@@ -79,6 +85,8 @@ def hub(tmp_path, monkeypatch):
     files = {path.name: path.read_bytes() for path in local.iterdir()} | {"train_eval_metrics.zip": b"PK"}
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.repos = {"zoo/ppo-Pendulum-v1": files, "zoo/private": files, "zoo/empty": {"README.md": b"Soon"}}
+        server.busy_for, server.repos["zoo/gated"] = 0, files
+        monkeypatch.setattr(Hub, "own_server", server, raising=False)
         server.repos["zoo/rollouts"] = {"data/train-00000.parquet": rollouts(), "README.md": b"Two episodes"}
         found = (path for path in toy_datasets.lerobot_v3(tmp_path / "robot", 4).rglob("*") if path.is_file())
         server.repos["zoo/robot"] = {str(path.relative_to(tmp_path / "robot")): path.read_bytes() for path in found}
@@ -105,6 +113,7 @@ def test_each_way_to_fail_has_its_own_message(hub, monkeypatch):
     for source, message in {
         "hf://zoo/absent": "no repository zoo/absent, or it is private",
         "hf://zoo/private": "hf auth login",
+        "hf://zoo/gated": "zoo/gated is gated",
         "hf://zoo/empty": "has no file ending in .zip",
         "hf://zoo/empty@v9": "no revision 'v9'",
         "hf://zoo": "not a Hub address",
@@ -116,8 +125,19 @@ def test_each_way_to_fail_has_its_own_message(hub, monkeypatch):
     assert "could not be reached" in refusal(inline("evaluate", "hf://zoo/ppo-Pendulum-v1"), code=1)
 
 
+def test_a_rate_limit_is_waited_out_and_named_if_it_lasts(hub, monkeypatch):
+    monkeypatch.setattr(hub_addresses, "LONGEST_WAIT_SECONDS", 0)
+    Hub.own_server.busy_for = 99
+    assert "too many requests (429)" in refusal(inline("evaluate", "hf://zoo/ppo-Pendulum-v1"), code=1)
+    Hub.own_server.busy_for = 2
+    assert reported("evaluate", "hf://zoo/ppo-Pendulum-v1@refs/pr/1", "--episodes", 1)["episodes"] == 1
+
+
 def test_a_data_set_is_imported_by_its_address(hub, run):
     assert "2 episodes" in succeeds("import", run, "hf://datasets/zoo/rollouts@v1")
+    for revision in ("refs/pr/1", "refs%2Fpr%2F1"):
+        assert "0 episodes" in succeeds("import", run, f"hf://datasets/zoo/rollouts@{revision}")
+    assert "no file or folder a.npz" in refusal(inline("import", run, "hf://datasets/zoo/rollouts@refs/pr/1/a.npz"))
     assert "no file or folder a.npz" in refusal(inline("import", run, "hf://datasets/zoo/rollouts/a.npz"))
 
 

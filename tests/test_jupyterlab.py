@@ -391,3 +391,16 @@ def test_large_clips_on_a_busy_machine_are_each_answered_once(open_notebook, mod
     assert size >= 300_000
     seconds = time.monotonic() - began
     print(f"\n{mode}: {LOAD_PAIRS} pairs, median clip {size / 1000:.0f} kB, {seconds:.0f} s")  # noqa: T201
+
+
+def test_an_undo_while_the_agent_trains_is_stored_at_once_and_outlasts_quit(server, open_notebook):
+    tab = open_notebook("undoing", training("undoing", labels=8, steps=2_000_000))
+    tab.run_cell()
+    tab.press(4)
+    tab.sees("Training the agent")
+    tab.page.keyboard.press("u")
+    tab.sees("Your last answer is taken back")
+    tab.page.keyboard.press("u")
+    tab.page.get_by_role("button", name="Quit", exact=True).click()
+    expect(tab.output()).to_contain_text("Stopped at 2 of 8 labels")
+    assert tab.stored() == tab.given[:2]

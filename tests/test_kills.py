@@ -5,7 +5,6 @@ RLHP_KILLS and RLHP_KILL_SEED set the length and the seed. `make faults` runs 20
 
 import collections
 import contextlib
-import http.cookiejar
 import json
 import os
 import random
@@ -21,6 +20,7 @@ import pytest
 from helpers import QUICK_FLAGS, Running, environ, free_port, sql, until
 
 import rlhp
+from rlhp.app.labeling_api import OTHER_SIDE
 from rlhp.storage.folder import RunFolder
 
 KILLS, SEED = int(os.environ.get("RLHP_KILLS", 6)), int(os.environ.get("RLHP_KILL_SEED", 0))
@@ -36,34 +36,40 @@ BLOWS = [
 ]
 
 
+SIDES = "SELECT left_clip, right_clip FROM queries WHERE id = ?"
+
+
 class Labeler(threading.Thread):
     """Speaks as a tab does: an answer is sent again until the server has acknowledged it."""
 
-    def __init__(self, link, name):
+    def __init__(self, run, link, name):
         super().__init__(name=name, daemon=True)
+        self.run_folder = run
         self.link, self.acknowledged, self.done = link, {}, threading.Event()
 
     def run(self):
-        cookies = urllib.request.HTTPCookieProcessor(http.cookiejar.CookieJar())
-        opener, rng = urllib.request.build_opener(urllib.request.ProxyHandler({}), cookies), random.Random(self.name)
-        origin, outbox, holding = self.link.partition("/?")[0], [], []
+        opener, rng = urllib.request.build_opener(urllib.request.ProxyHandler({})), random.Random(self.name)
+        (origin, token), outbox, holding = self.link.split("/?"), [], []
+        stored = None  # the choice in the outbox, in the query's own terms
         while not self.done.wait(rng.uniform(0.02, 0.3)):
             visit = {"tab": self.name, "name": self.name, "actions": outbox, "holding": holding}
             headers = {"Content-Type": "application/json", "Origin": origin}
             try:
-                if not cookies.cookiejar:
-                    opener.open(self.link, timeout=5).close()
-                request = urllib.request.Request(f"{origin}/studio/sync", json.dumps(visit).encode(), headers)
+                request = urllib.request.Request(f"{origin}/studio/sync?{token}", json.dumps(visit).encode(), headers)
                 with opener.open(request, timeout=5) as response:
                     reply = json.load(response)
             except (OSError, HTTPException):
                 continue
             for answer in outbox:
                 if reply["results"][answer["receipt"]] == {}:
-                    self.acknowledged[answer["receipt"]] = (answer["query"], self.name, answer["choice"])
+                    self.acknowledged[answer["receipt"]] = (answer["query"], self.name, stored)
             holding = [pair["id"] for pair in reply["pairs"]]
             choice = rng.choice(["left", "right", "left", "right", "tie", "skip"])
-            outbox = [{"receipt": uuid.uuid4().hex, "query": query, "choice": choice} for query in holding[:1]]
+            outbox = []
+            for pair in reply["pairs"][:1]:
+                outbox = [{"receipt": uuid.uuid4().hex, "query": pair["id"], "pair": pair["key"], "choice": choice}]
+                swapped = tuple(clip["id"] for clip in pair["clips"]) != sql(self.run_folder, SIDES, pair["id"])[0]
+                stored = OTHER_SIDE.get(choice, choice) if swapped else choice
 
 
 def marked_processes(mark):
@@ -91,7 +97,7 @@ def test_no_kill_loses_or_doubles_a_label_or_leaves_anything_behind(run, tmp_pat
 
         # Budgets that outlast the kills, in rounds of one rollout.
         trainer = start("--labels", 100_000, "--steps", 256 * 10**6)
-        labelers = [Labeler(trainer.link, name) for name in ("Ada", "Bo")]
+        labelers = [Labeler(run, trainer.link, name) for name in ("Ada", "Bo")]
         for labeler in labelers:
             labeler.start()
             stack.callback(labeler.done.set)

@@ -226,7 +226,7 @@ def test_the_page_stores_a_mark_once_and_only_on_its_own_clip(trained):
         action = {"receipt": "a", "clip": clip, "digest": clips.digest_of(db, clip), "span": [0.26, 0.49], "good": True}
 
         def send(*actions):
-            request = MarksRequest(name="Ada", clip=clip, actions=actions)
+            request = MarksRequest(tab="t", name="Ada", clip=clip, actions=actions)
             return sync_marks(Place(folder, "run"), db, request, Access("owner"))
 
         assert send(action)["marks"] == send(action)["marks"] == [{"from": 0.25, "to": 0.5, "good": True}]

@@ -78,7 +78,7 @@ def test_a_refresh_neither_loses_an_unsent_answer_nor_doubles_an_unacknowledged_
     tab, given = open_tab(link), []
     for fault in (lambda route: route.abort(), lose_the_reply):
         tab.pair()
-        tab.page.route(lambda url: urlsplit(url).path == "/studio/sync", fault)
+        tab.page.route(lambda url: urlsplit(url).path.endswith("/studio/sync"), fault)
         tab.page.evaluate("navigator.sendBeacon = () => true")
         given.append((tab.answer("1"), "left"))
         tab.sees("1 answer is kept in this browser")

@@ -59,3 +59,30 @@ def test_on_a_phone_all_is_on_screen_and_no_badge_covers_a_clip(link, open_tab, 
         picture = video.bounding_box()
         assert picture["height"] > 100
         assert badge.bounding_box()["y"] >= picture["y"] + picture["height"]
+
+
+@pytest.mark.parametrize("lines", [6, 30])
+def test_all_of_the_instructions_are_shown_and_scrolling_them_answers_nothing(run, open_tab, lines):
+    queued_run(run, task="\n".join(f"Line {number}" for number in range(lines)))
+    with serving(run) as server:
+        (tab := open_tab(server.link)).pair()
+        task = tab.page.locator(".task")
+        assert task.evaluate("(task) => task.scrollHeight - task.clientHeight") <= 2
+        assert tab.page.locator(".stage video").first.bounding_box()["height"] > 150
+        task.click()
+        for key in ("ArrowDown", "ArrowUp", "ArrowDown"):
+            tab.page.keyboard.press(key)
+        first = tab.answer("ArrowLeft")
+        second = tab.answer("ArrowDown")  # an answer has given the keys back
+        assert until(lambda: live_labels(run)[1:]) and live_labels(run) == [
+            (first, "owner", "left"),
+            (second, "owner", "skip"),
+        ]
+
+
+def test_on_a_phone_the_menu_closes_once_a_view_is_chosen(link, open_tab):
+    (tab := open_tab(link, viewport={"width": 390, "height": 740}, **PHONE)).pair()
+    tab.page.get_by_test_id("stExpandSidebarButton").click()
+    tab.go("Review")
+    tab.sees("No labels here yet")
+    expect(tab.page.get_by_role("link", name="Review")).not_to_be_in_viewport()

@@ -19,6 +19,7 @@ from helpers import (
     queued_run,
     refusal,
     reported,
+    serving,
     sql,
     until,
 )
@@ -131,7 +132,7 @@ def test_a_run_is_created_labelled_stopped_resumed_branched_compared_and_downloa
         with RunFolder.open(run).connect() as db:
             marks.add_mark(db, Mark(rounds.showcases(db)[-1].showcase, 0, 2, True, "owner"))
         expect(outdated).to_be_visible()
-        fill(tab, "Steps", 3072, shows="--steps 3072")
+        fill(tab, "Steps", 3072, shows="steps=3072")
         press(tab, "Branch")
         expect(tab.page).to_have_title("bulb-v0-branch · rlhp")
         tab.sees("Finished", exact=True)
@@ -264,3 +265,51 @@ def test_the_owner_marks_by_dragging_and_by_holding_and_sees_the_reward_change(r
         standing = [(2,)] if 2 * shared > max(held[1] - held[0], dragged[1] - dragged[0]) else [(1,), (2,)]
         assert sql(run, "SELECT id FROM training_marks ORDER BY id") == standing
         assert reported("status", run)["marks"] == len(standing)
+
+
+def test_a_mark_that_is_held_past_the_end_stops_there(trained, open_tab):
+    with serving(trained) as server:
+        (tab := open_tab(server.link)).go("Steer")
+        expect(video := tab.page.locator(".film video")).to_be_visible()
+        for start in (0, 0.5):
+            video.evaluate("(video, start) => { video.pause(); video.currentTime = start * video.duration; }", start)
+            tab.page.keyboard.down("b")
+            tab.page.wait_for_timeout(1000 * video.evaluate("(video) => video.duration") + 1500)
+            tab.page.keyboard.up("b")
+            tab.sees("Marked" if start else "cannot cover the whole video")
+        [(start, stop, steps)] = until(
+            lambda: sql(trained, "SELECT start, stop, steps FROM marks JOIN clips ON clips.id = clip")
+        )
+    assert stop == steps and start == pytest.approx(steps / 2, abs=2)
+
+
+def test_a_choice_outlasts_a_broken_file_and_a_filter_outlasts_a_correction(trained, tmp_path, open_tab):
+    (file := tmp_path / "mine.py").write_text(ENVS)
+    with studio_in(tmp_path) as studio:
+        (tab := open_tab(studio.link)).go("New run")
+        pick(tab, "Environment", "mine:Unplugged")
+        tab.sees("the arm is")
+        file.write_text("\n\ndef (")
+        press(tab, "Check again")
+        tab.sees("SyntaxError"), tab.sees("mine.py:3")
+
+        tab.go("Compare")
+        pick(tab, "Agent A", "run"), pick(tab, "Agent B", "run")
+        tab.sees("run run@1")
+        tab.page.get_by_role("combobox", name="Round of B").click()
+        tab.page.get_by_role("option", name="The newest").click()
+        tab.sees("A and B are the same agent")
+
+        tab.go("Runs")
+        card(tab, "run").get_by_role("link", name="Open").click()
+        tab.go("Review")
+        pick(tab, "Labeler", "synthetic")
+        tab.page.get_by_role("button", name="Tie").first.click()
+        tab.sees("owner corrected it to Tie")
+        expect(tab.page.get_by_role("combobox", name="Labeler")).to_have_value("synthetic")
+        toast, count = (tab.page.get_by_text(text).bounding_box() for text in ("Restore undoes that", "12 labels"))
+        assert toast["y"] > count["y"] + count["height"]
+        expect(tab.page.locator("video")).to_have_count(12)
+        trained.rename(tmp_path / "renamed")
+        tab.sees("This run is not here any more")
+    assert not trained.exists()

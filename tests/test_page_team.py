@@ -1,11 +1,13 @@
 """Several people on one run."""
 
 import pytest
-from helpers import brighter, live_labels, queued_run, quick, serving, sql, until
+import toys
+from helpers import brighter, frames_of, live_labels, queued_run, quick, serving, sql, until
 from playwright.sync_api import expect
 
 import rlhp
-from rlhp.app.figures import krippendorff_alpha, wilson_interval
+from rlhp.accuracy import wilson_interval
+from rlhp.app.figures import krippendorff_alpha
 from rlhp.storage import labels, review, team
 from rlhp.storage.folder import RunFolder
 
@@ -23,7 +25,9 @@ def test_two_browsers_label_one_run_and_the_owner_sees_how_they_agree(run, open_
         bo.page.get_by_role("button", name="Start labeling").click()
         assert ada.pair() != bo.pair()
         for tab in (ada, bo) * 4:
-            tab.answer("1" if tab.pair() < 3 + (tab is bo) else "2")
+            dim = tab.pair() < 3 + (tab is bo)  # the query's left clip, wherever it is shown
+            left, right = (toys.level_in(frames_of(video)[0]) for video in tab.videos())
+            tab.answer("1" if (left < right) == dim else "2")
         bo.view("finished")
         until(lambda: len(live_labels(run)) == 8)
         assert {row[:2] for row in live_labels(run)} == {

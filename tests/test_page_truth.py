@@ -33,9 +33,7 @@ from test_access import ask
 import rlhp
 from rlhp.storage import clips, labels
 from rlhp.storage.database import set_meta
-from rlhp.storage.environment import run_id
 from rlhp.storage.folder import RunFolder
-from rlhp.storage.tokens import read_tokens
 
 TRAIN = "--env", "toys:Lamp-v0", "--no-open", *QUICK_FLAGS
 SHARED = "--host", "127.0.0.1"
@@ -55,18 +53,12 @@ def test_an_answer_waits_for_its_own_run_while_another_has_the_address(tmp_path,
         tab = loaded(open_tab(server.link))
         (progress := open_tab(server.link, beside=tab)).go("Progress")
         progress.sees("Instructions and budgets")
-        # As if the other run's link had been opened before.
-        other = RunFolder.open(second)
-        with other.connect() as db:
-            cookie = {"name": f"rlhp-{run_id(db)}", "value": read_tokens(other)["owner"], "url": server.link}
-        tab.page.context.add_cookies([cookie])
     with serving(second, "--port", port) as server:
         shown = tab.answer("1")
         assert ask(server.link, "/studio/alive", {"Rlhp-Run": "another"}, token=False)[0] == 409
         for stale in (tab, progress):
             stale.sees("This address now serves another run")
             stale.sees("1 answer is kept in this browser")
-        expect(progress.page).to_have_title("b · rlhp")  # Streamlit has reconnected to it
         next_shown = tab.answer("2")
         tab.sees("2 answers are kept in this browser")
         tab.sees("Task A")
@@ -88,9 +80,15 @@ def test_an_answer_is_not_stored_in_a_copy_whose_pair_of_that_number_is_another(
     with serving(run, "--port", port := free_port()) as server:
         (tab := open_tab(server.link)).pair()
     tab.answer("1")
-    shutil.copy(run / "tokens.json", copy)
-    with serving(copy, "--port", port):
+
+    def swap_databases():  # as a pull or a restored backup would
+        (run / "run.db").rename(tmp_path / "aside"), (copy / "run.db").rename(run / "run.db")
+        (tmp_path / "aside").rename(copy / "run.db")
+
+    sql(run, "PRAGMA wal_checkpoint(TRUNCATE)"), swap_databases()
+    with serving(run, "--port", port):
         tab.sees("The answer waits for its own")
+    sql(run, "PRAGMA wal_checkpoint(TRUNCATE)"), swap_databases()
     with serving(run, "--port", port):
         until(lambda: live_labels(run))
     assert live_labels(copy) == []
@@ -255,20 +253,20 @@ def test_with_no_pair_the_page_gives_the_real_reason_and_no_spinner(run, open_ta
 
 
 @pytest.mark.slow
-def test_an_owner_keeps_their_views_and_name_after_opening_the_labelers_link(run, open_tab):
+def test_the_owner_can_try_the_labelers_link_and_renew_it(run, open_tab):
     queued_run(run)
     with serving(run, *SHARED) as server:
         owner, labeler = server.links(2)
         (tab := open_tab(f"{owner}&name=Olivia")).pair()
         open_tab(f"{labeler}&name=Bo", beside=tab).sees("Labeling as Bo")
-        tab.page.goto(owner.partition("?")[0])
+        tab.page.reload()
         tab.sees("Labeling as Olivia")
 
         def visit(name):
             return ask(labeler, "/studio/sync", body={"tab": "t", "name": name})[0]
 
-        assert [visit(name) for name in ("Olivia", "OLIVIA", "Bo")] == [403, 403, 200]
-        (bo := open_tab(f"{labeler}&name=Bo")).go("Review")
+        assert [visit(name) for name in ("Olivia", "OLIVIA", "Bo", "Cy")] == [401, 401, 401, 200]
+        (bo := open_tab(labeler, beside=tab)).go("Review")
         bo.sees("No labels here yet")
         tab.go("Team")
         tab.page.get_by_role("button", name="Renew this link").click()

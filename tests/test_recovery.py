@@ -2,9 +2,12 @@
 
 import os
 import resource
+import shutil
 import signal
+import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -12,6 +15,7 @@ import pytest
 from helpers import (
     Running,
     brighter,
+    dump,
     environ,
     frames_of,
     inline,
@@ -28,7 +32,7 @@ from helpers import (
 )
 
 import rlhp
-from rlhp.storage import labels, mounts
+from rlhp.storage import copies, labels, mounts
 from rlhp.storage.folder import RunFolder
 
 RLHP = [sys.executable, "-m", "rlhp"]
@@ -149,15 +153,59 @@ def test_a_run_from_a_newer_format_is_left_alone(trained, name):
     assert "Upgrade rlhp" in refusal(inline(name, trained)) and (trained / "run.db").read_bytes() == before
 
 
-def test_a_network_file_system_gets_a_warning(trained, tmp_path, monkeypatch):
-    (proc := tmp_path / "proc" / "self").mkdir(parents=True)
-    (proc / "mounts").write_text(f"/dev/a / ext4 rw\nserver:/a {tmp_path} nfs4 rw\nx {tmp_path}/a\\040b xfs rw\n")
+def mount(monkeypatch, folder, kind, options="rw"):
+    (proc := folder / "proc" / "self").mkdir(parents=True)
+    (proc / "mounts").write_text(f"/dev/a / ext4 rw\nserver:/a {folder} {kind} {options}\nx {folder}/a\\040b xfs rw\n")
     with monkeypatch.context() as patch:
         patch.setattr(psutil, "PROCFS_PATH", str(proc.parent))
         listed = psutil.disk_partitions(all=True)
     monkeypatch.setattr(psutil, "disk_partitions", lambda all: listed if all else [])
-    assert mounts.network_kind(tmp_path / "a b" / "run") is None
-    assert "network file system (nfs4)" in inline("train", trained).stderr
+    mounts.network_mount.cache_clear()
+
+
+def test_on_a_network_file_system_one_host_at_a_time_has_the_run(trained, tmp_path, monkeypatch):
+    mount(monkeypatch, tmp_path, "nfs4")
+    assert mounts.network_mount(tmp_path / "a b" / "run") is None
+    assert inline("train", trained, "--steps", 2304).stderr.count("Warning") == 0
+    before = dump(trained)
+    with RunFolder.open(trained).connect(), monkeypatch.context() as elsewhere:
+        assert reported("status", trained)["steps"] == 2304
+        here = socket.gethostname()
+        elsewhere.setattr(socket, "gethostname", lambda: "login")
+        for command in ("status",), ("train",), ("label",), ("export", tmp_path / "out"), ("push", tmp_path / "copy"):
+            assert f"in use on the host {here}" in refusal(inline(command[0], trained, *command[1:]), code=1)
+    monkeypatch.setattr(socket, "gethostname", lambda: "login")
+    assert reported("status", trained)["labels"] == 12 and dump(trained) == before
+
+
+@pytest.mark.parametrize("options", ["rw", "rw,nolock"])
+def test_a_killed_host_gives_way_by_itself_only_where_its_locks_would_show(trained, tmp_path, monkeypatch, options):
+    mount(monkeypatch, tmp_path, "nfs", options)
+    (trained / ".host").write_text("node7")
+    if "nolock" in options:
+        Path(refusal(inline("status", trained), code=1).rpartition("delete ")[2].strip(".\n")).unlink()
+    assert reported("status", trained)["labels"] == 12
+
+
+def test_an_object_store_is_refused_before_anyone_labels(run, tmp_path, monkeypatch):
+    mount(monkeypatch, tmp_path, "fuse.s3fs")
+    assert "object store" in refusal(inline("train", run, "--env", "toys:Lamp-v0")) and not run.exists()
+
+
+def test_a_run_on_a_full_disk_can_be_pushed(trained, tmp_path, monkeypatch):
+    usage = shutil.disk_usage
+    monkeypatch.setattr(
+        shutil, "disk_usage", lambda path: usage(path)._replace(free=0) if path == trained else usage(path)
+    )
+    made, write = set(), copies._snapshot
+
+    def watched(folder, scratch):
+        made.update(trained.glob(".partial-*"))
+        return write(folder, scratch)
+
+    monkeypatch.setattr(copies, "_snapshot", watched)
+    succeeds("push", trained, tmp_path / "remote"), succeeds("pull", tmp_path / "remote", tmp_path / "again")
+    assert not made and live_labels(tmp_path / "again") == live_labels(trained)
 
 
 def test_an_environment_that_hangs_while_filmed_is_outlived(run, tmp_path, caplog):
@@ -199,7 +247,12 @@ def test_only_skips_end_with_a_message_and_only_ties_with_a_warning(tmp_path, ca
     assert rlhp.open_run(tmp_path / "skips").status()["skips"] == 200
     tied = rlhp.train(tmp_path / "ties", quick(), gatherer=lambda *_: "tie")
     assert "Every label is a tie" in caplog.text and rlhp.load_reward(tied).predict([[0.1]], [1], [[0.9]]) == 0
-    assert reported("fit", tied.path) == {"labels": 10, "accuracy": None}
+    assert reported("fit", tied.path) == {
+        "labels": 10,
+        "accuracy": None,
+        "accuracy_count": 0,
+        "accuracy_interval": None,
+    }
 
 
 @pytest.mark.slow

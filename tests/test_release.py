@@ -30,6 +30,7 @@ P_LEFT, REWARDS, RETURN = [1.0, 0.5, 1.0, 1.0], [-0.8507, 0.82302], 6.0052
 
 
 def surface():
+    yield "rlhp --version"
     for name, one in reference.commands().items():
         yield " ".join(["rlhp", name, *(part.metavar for part in one.params if part.param_type_name == "argument")])
         yield from (f"rlhp {name} {part.opts[0]}" for part in one.params if part.param_type_name == "option")

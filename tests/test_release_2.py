@@ -56,7 +56,10 @@ def assert_gives(name, key, found, tolerance=None):
 
 def assert_the_stored_models(name, source):
     reward, steps = rlhp.load_reward(source), STEPS[name]
-    for suffix, options in (("", {}), (" at endings", {"terminated": [True, False, True, False, True, True]})):
+    for suffix, options in (
+        ("", {"terminated": [False] * 6}),
+        (" at endings", {"terminated": [True, False, True, False, True, True]}),
+    ):
         assert_gives(name, "rewards" + suffix, reward.predict(*steps, **options), 1e-4)
         assert_gives(name, "uncertainty" + suffix, reward.uncertainty(*steps, **options), 1e-3)
     assert_gives(name, "actions", rlhp.load_policy(source).predict(steps[0], deterministic=True)[0].ravel(), 1e-4)

@@ -258,3 +258,80 @@ def test_a_report_has_the_success_rate_only_where_there_is_one(trained, tmp_path
     plain, sampled = (succeeds("report", run, *flags) for flags in ((), ("--stochastic",)))
     assert "Success" in plain and "| 0% " in plain and "| 100% " in sampled
     assert "Success" not in succeeds("report", trained, "--plot", run / "other.png")
+
+
+class Switches(odd_toys.Short):
+    def __init__(self, render_mode=None, shape=(4,)):
+        super().__init__(render_mode)
+        self.action_space = spaces.MultiBinary(shape)
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        return super().step(int(action.ravel()[:2].sum()))
+
+
+@pytest.mark.parametrize("shape", [[4], [2, 3]])
+def test_switches_of_any_shape_train(run, tmp_path, shape):
+    config = quick(env="test_spaces:Switches", env_kwargs={"shape": shape}, labeler="synthetic", steps=512)
+    env = Switches(shape=shape)
+    assert rlhp.load_policy(rlhp.train(run, config)).predict(env.reset()[0])[0] in env.action_space
+    succeeds("record", run, demos := tmp_path / "demos.npz", "--episodes", 1)
+    rlhp.imitate(
+        tmp_path / "clone", quick(env=config.env, env_kwargs=config.env_kwargs, steps=64), demos=demos, algorithm="bc"
+    )
+
+
+@pytest.mark.parametrize("env", [odd_toys.Screen, odd_toys.Nested])
+def test_the_card_says_how_to_train_the_zip_further_in_sb3(run, tmp_path, monkeypatch, env):
+    rlhp.train(run, quick(env=env, labels=2, steps=64, ppo={"n_envs": 1}), gatherer=lambda *_: "left")
+    succeeds("export", run, tmp_path / "export"), monkeypatch.chdir(tmp_path / "export")
+    advice = (tmp_path / "export" / "README.md").read_text().partition("```python")[2].partition("```")[0]
+    exec(advice, names := {"PPO": sb3.PPO, "env": env()})
+    model, wrapped = names["model"], names["env"]
+    seen = wrapped.reset(seed=1)[0]
+    assert seen in wrapped.observation_space
+    with torch.no_grad():
+        chosen = model.policy(model.policy.obs_to_tensor(seen)[0], deterministic=True)[0].item()
+    assert model.policy.view.act(chosen) == rlhp.load_policy(run).predict(env().reset(seed=1)[0], deterministic=True)[0]
+    model.n_steps = model.rollout_buffer.buffer_size = 64
+    assert model.learn(1).num_timesteps == 64
+
+
+@pytest.mark.parametrize("agent", ["ppo", "sac"])
+def test_no_double_is_sent_to_another_device(run, monkeypatch, agent):
+    """Apple's GPUs refuse them. A CPU under another name stands in."""
+
+    class NoDoubles(torch.overrides.TorchFunctionMode):
+        sent = 0
+
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **(kwargs or {}))
+            if (kwargs or {}).get("device") is not None and function in (torch.as_tensor, torch.tensor):
+                assert result.dtype != torch.float64
+                NoDoubles.sent += 1
+            return result
+
+    monkeypatch.setattr(f"rlhp.agents.{agent}.choose_device", lambda *_: "cpu:0")
+    env = odd_toys.seeing(spaces.Box(0, 1, (1,), np.float64), lambda level: np.float64([level / 255]), odd_toys.Notches)
+    with NoDoubles():
+        rlhp.train(run, quick(env=env, agent=agent, labels=4, steps=600), gatherer=brighter)
+    assert NoDoubles.sent > 50
+
+
+def test_a_seeded_evaluation_leaves_the_generators_of_gpus_alone(trained, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "manual_seed_all", pytest.fail)
+    assert rlhp.evaluate(trained, stochastic=True, episodes=1) == rlhp.evaluate(trained, stochastic=True, episodes=1)
+
+
+def test_an_import_refuses_settings_that_change_the_spaces(run, tmp_path):
+    rlhp.train(run, quick(env="test_spaces:Switches", labeler="synthetic", labels=2, steps=64, ppo={"n_envs": 1}))
+    said = refusal(inline("import", new := tmp_path / "new", run, "--set", "env_kwargs.shape=[5]"))
+    assert "MultiBinary(4,)" in said and "MultiBinary(5,)" in said and not new.exists()
+    succeeds("import", new, run, "--set", "env_kwargs.shape=[4]")
+
+
+@pytest.mark.parametrize(("source", "line"), [("x = 1\ndef (", 2), ("\n\nimport absent_module", 3)])
+def test_a_file_that_cannot_be_imported_is_named_with_its_line(tmp_path, monkeypatch, source, line):
+    monkeypatch.chdir(tmp_path), monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "boat.py").write_text(source)
+    assert refusal(inline("check", "--env", "boat:Boat-v0")).endswith(f"{tmp_path / 'boat.py'}:{line}\n")

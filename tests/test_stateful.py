@@ -1,5 +1,6 @@
 """Whatever is done to two copies of a run, in whatever order, the labels that train are those of a plain model."""
 
+import contextlib
 import copy
 import itertools
 import multiprocessing
@@ -14,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import brighter, inline, quick, save_episodes, sql, succeeds
+from helpers import brighter, inline, key_of_pair, quick, save_episodes, sql, succeeds
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
@@ -22,7 +23,8 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 import rlhp
 from rlhp.app import labeling_api
 from rlhp.app.places import Access, Place
-from rlhp.storage import clips, labels, review, team
+from rlhp.app.studio import commands
+from rlhp.storage import clips, labels, review, team, undo
 from rlhp.storage import settings as stored_settings
 from rlhp.storage.folder import RunFolder
 from rlhp.types import CHOICES, window
@@ -30,7 +32,7 @@ from rlhp.types import CHOICES, window
 EXAMPLES = int(os.environ.get("RLHP_EXAMPLES", 8))
 RUNS, PEOPLE, PLACES = st.sampled_from("ab"), st.sampled_from(["Ada", "Bo"]), st.integers(0, 99)
 P_LEFT = {"left": 1, "right": 0, "tie": 0.5}
-CLOCK = itertools.count()
+CLOCK, AUTHORS = itertools.count(), {}  # who brought each event about, by its time
 TINY = {"ppo": {"n_envs": 2, "n_steps": 16, "n_epochs": 1, "net_arch": [4]}, "reward": {"members": 1, "hidden": 2}}
 
 
@@ -49,9 +51,19 @@ class Model:
 
     budget: int
     events: set = field(default_factory=set)
+    done: dict = field(default_factory=lambda: {"Ada": [], "Bo": []})  # each one's actions: what was live, and then
 
-    def note(self, thing, counts):
-        self.events.add((next(CLOCK), thing, counts))
+    def note(self, thing, counts, by="owner"):
+        self.events.add((when := next(CLOCK), thing, counts))
+        AUTHORS[when] = by
+
+    def last_word(self, place):
+        return AUTHORS[
+            max(when for when, one, _ in self.events if one in self.answers() and (one.pair, one.subject) == place)
+        ]
+
+    def choices_on(self, place):
+        return {one.choice for one in self.answers() if (one.pair, one.labeler) == place}
 
     def counting(self):
         """Oldest first."""
@@ -67,10 +79,10 @@ class Model:
     def live(self):
         return {(one.pair, one.subject): one for one in self.counting() if isinstance(one, AnswerAction)}
 
-    def retract(self, place):
+    def retract(self, place, by="owner"):
         for one in self.counting():
             if isinstance(one, AnswerAction) and (one.pair, one.subject) == place:
-                self.note(one, False)
+                self.note(one, False, by)
 
     def training(self):
         kept = (one for one in self.live().values() if one.labeler not in self.left_out() and one.choice != "skip")
@@ -139,19 +151,42 @@ class TwoCopies(RuleBasedStateMachine):
         model, known = self.models[run], list(self._queries(run).items())
         pair, query = known[index % len(known)]
         given = AnswerAction(pair, name, name, choice)
-        result = self._visit(run, name, {"receipt": str(given.serial), "query": query, "choice": choice})
+        action = {"receipt": str(given.serial), "query": query, "choice": choice}
+        result = self._visit(run, name, action | {"pair": key_of_pair(self.home / run, query)})
         assert ("refused" in result) == ((pair, name) in model.live())
         if "refused" not in result:
-            model.note(given, True)
+            model.note(given, True, name)
+            model.done[name].append((None, given))
+
+    @rule(run=RUNS, name=PEOPLE, index=PLACES, choice=st.sampled_from(["left", "right", "tie", None]))
+    def change_in_review(self, run, name, index, choice):
+        """Anyone's label, though only their own should give way, and only while the last word on it is theirs."""
+        model = self.models[run]
+        live = sorted(model.live(), key=lambda place: (place[1] not in ("Ada", "Bo"), place))[:3]
+        if not live or choice in model.choices_on(place := live[index % len(live)]):
+            return
+        allowed, before = place[1] == name == model.last_word(place), model.live()[place]
+        with RunFolder.open(self.home / run).connect() as db:
+            assert review.revise(db, self._label_id(run, place), choice, by=name, owner=False) == allowed
+        if allowed:
+            after = choice and AnswerAction(*place, name, choice)
+            model.note(after, True, name) if after else model.retract(place, name)
+            model.done[name].append((before, after))
 
     @rule(run=RUNS, name=PEOPLE)
     def undo(self, run, name):
+        model = self.models[run]
         with RunFolder.open(self.home / run).connect() as db:
-            receipts = labels.recent_receipts(db, name, 1)
+            receipts = undo.undoable(db, name, 1)
+        assert bool(receipts) == bool(model.done[name])
         for receipt in receipts:
-            [given] = [one for one in self.models[run].live().values() if str(one.serial) == receipt]
-            assert "reopened" in self._visit(run, name, {"receipt": f"undo-{next(CLOCK)}", "undo": receipt})
-            self.models[run].retract((given.pair, name))
+            before, after = model.done[name].pop()
+            place = (before or after).pair, name
+            allowed = model.live().get(place) == after and model.last_word(place) == name
+            result = self._visit(run, name, {"receipt": f"undo-{next(CLOCK)}", "undo": receipt})
+            assert ("refused" not in result) == allowed
+            if allowed:
+                model.note(before, True, name) if before else model.retract(place, name)
 
     @rule(run=RUNS, index=PLACES, choice=st.sampled_from(["left", "right", "tie", None]))
     def correct(self, run, index, choice):
@@ -159,7 +194,7 @@ class TwoCopies(RuleBasedStateMachine):
         if not (live := sorted(model.live())):
             return
         place = live[index % len(live)]
-        if choice in {one.choice for one in model.answers() if (one.pair, one.labeler) == place}:
+        if choice in model.choices_on(place):
             return  # going back to their own answer is a restore
         with RunFolder.open(self.home / run).connect() as db:
             assert review.revise(db, self._label_id(run, place), choice, by="owner", owner=True)
@@ -237,6 +272,27 @@ class TwoCopies(RuleBasedStateMachine):
         assert trainer.exitcode == -signal.SIGKILL
         self._take_answers(self.models[run])
 
+    @rule(run=RUNS, seconds=st.floats(0, 0.2))
+    def kill_a_branch_while_it_starts(self, run, seconds):
+        """It is made with all its labels and settings, or not at all."""
+        with (folder := RunFolder.open(self.home / run)).connect() as db:
+            wanted = commands.branch(
+                run, new := f"branch-{next(CLOCK)}", db, folder.read_config(), seed=7, more=1, steps=96
+            )
+
+        def start():
+            os.chdir(self.home)
+            inline(*wanted[0]), rlhp.train(new, gatherer=lambda *_: time.sleep(60))
+
+        (starting := multiprocessing.get_context("fork").Process(target=start)).start()
+        time.sleep(seconds), starting.kill(), starting.join()
+        if not RunFolder(self.home / new).exists:
+            with contextlib.chdir(self.home):
+                succeeds(*wanted[0])
+        branch, count = rlhp.open_run(self.home / new), len(self.models[run].training())
+        assert (branch.config.seed, branch.config.steps, branch.config.ppo.net_arch) == (7, 96, [4])
+        assert (branch.status()["labels"], branch.config.labels) == (count, count + 1)
+
     @rule(run=RUNS, table=st.sampled_from(["rounds", "heartbeat"]))
     def damage_and_restore(self, run, table):
         [(page,)] = sql(self.home / run, "SELECT rootpage FROM sqlite_master WHERE name = ?", table)
@@ -260,6 +316,7 @@ class TwoCopies(RuleBasedStateMachine):
         assert (result.returncode == 0) == (model.answers() <= self.remote.answers() and steps <= self.remote_steps)
         if result.returncode == 0:
             model.events |= self.remote.events
+            model.done = copy.deepcopy(self.remote.done)
             model.budget = self.remote.budget if model.budget == self.synced[run] else model.budget
             self.synced[run] = self.remote.budget
 
@@ -296,7 +353,7 @@ def test_the_labels_that_train_are_those_of_a_plain_model(tmp_path):
     succeeds("pull", tmp_path / "remote", tmp_path / "b")
     options = settings(
         max_examples=EXAMPLES,
-        stateful_step_count=40,
+        stateful_step_count=50,
         derandomize=True,
         deadline=None,
         database=None,

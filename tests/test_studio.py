@@ -1,23 +1,20 @@
 """The studio without a browser: what it finds, what it runs, and who may reach it."""
 
-import itertools
 import json
-import shlex
 import shutil
 import subprocess
 import zipfile
 
 import pytest
 import toy_datasets
-from helpers import Running, live_labels, new_run, queued_run
+from helpers import Running, key_of_pair, live_labels, new_run, queued_run, succeeds, until
 from test_access import WEBSOCKET, ask
 
 from rlhp.app.routes import ROUTES
-from rlhp.app.studio import commands, contents
+from rlhp.app.studio import commands, contents, downloads, installed
 from rlhp.app.studio.jobs import as_typed
 from rlhp.app.studio.workspace import base_of
-from rlhp.cli.options import settings_from
-from rlhp.config import Config, flatten
+from rlhp.config import flatten
 from rlhp.errors import InputError
 from rlhp.storage.folder import RunFolder
 from rlhp.storage.tokens import read_tokens
@@ -47,12 +44,14 @@ def test_it_finds_what_lies_below_the_folder_runs_none_of_it_and_follows_no_link
     ):
         (root / name).parent.mkdir(exist_ok=True)
         (root / name).write_text(OWN)
-    (root / "typo.py").write_text("class Half(gym.Env):\n  def (")
+    (root / "typo.py").write_text("class Half(gym.Env):\n  def (\ngym.register(\n  id='Half-v0', entry_point=Half)")
     (root / "linked").symlink_to(outside), (root / "linked.py").symlink_to(root / "envs" / "own.py")
     found = contents.scan(root)
     assert (found.runs, sorted(found.recordings)) == (["a/deep"], ["takes", "takes/good"])
     own = [f"envs.own:{name}" for name in ("Maze-v1", "Maze-v2", "Base", "Maze")]
-    assert contents.environments_in(root, found.modules) == ["typo:Half", *own] and not list(root.rglob("ran"))
+    assert contents.environments_in(root, found.modules) == ["typo:Half", "typo:Half-v0", *own] and not list(
+        root.rglob("ran")
+    )
 
 
 def test_no_typed_name_leads_outside_the_folder_or_into_something_else(tmp_path):
@@ -89,20 +88,50 @@ def test_the_command_that_is_shown_is_the_one_that_is_run(task):
     assert task in wanted[0] or f"--task={task}" in wanted[0]
 
 
-def test_a_branch_learns_as_its_run_does(trained):
-    folder = RunFolder.open(trained)
-    folder.change_config({"ppo": {"net_arch": [8, 8]}, "reward": {"ard": False, "kind": "mlp"}})
+def test_a_branch_has_all_its_settings_before_it_first_trains(trained, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (folder := RunFolder.open(trained.rename("-old"))).change_config(
+        {"ppo": {"net_arch": [8, 8]}, "reward": {"ard": False, "kind": "mlp"}}
+    )
     with folder.connect() as db:
         importing, training = commands.branch("-old", "new", db, folder.read_config(), seed=5, more=3, steps=777)
-    assert importing == ["import", "new", "./-old"] and shlex.join(training).startswith(
-        "train new --labels 15 --steps 777 --seed 5"
-    )
-    sets = [value for flag, value in itertools.pairwise(training) if flag == "--set"]
-    new, old = flatten(Config(**settings_from(None, sets))), flatten(folder.read_config())
-    assert {key for key in old if "." in key and new[key] != old[key]} == {
-        "video.fps",
-        "reward.ard",
-    }  # imported, and unused
+    succeeds(*importing)
+    new, old = flatten(RunFolder.open("new").read_config()), flatten(folder.read_config())
+    assert training == ["train", "new"]
+    assert {key: new[key] for key in old if new[key] != old[key]} == {
+        **{"labeler": "browser", "labels": 15, "steps": 777, "seed": 5},
+        "reward.ard": True,  # which an MLP does not use
+    }
+
+
+@pytest.mark.parametrize("task", ["", "tie", "7", "true", 'a "b" = c\nd \\ \u00e9 \U0001f600'])
+def test_a_ranking_has_its_task_and_budget_before_it_is_first_served(tmp_path, monkeypatch, task):
+    monkeypatch.chdir(toy_datasets.video_folder(tmp_path / "takes", 2).parent)
+    succeeds(*commands.new_ranking("new", "takes", task=task, budget=7)[0])
+    assert ((config := RunFolder.open("new").read_config()).task, config.labels) == (task, 7)
+
+
+def test_a_listing_that_fails_says_why_and_can_be_made_again(monkeypatch):
+    listing = installed.Installed()
+    with monkeypatch.context() as patch:
+        patch.setattr(installed, "LISTING_SECONDS", 0)
+        listing.look_if_stale()
+        until(lambda: not listing.is_looking)
+    assert "did not answer" in listing.failure and listing.ids == []
+    listing.look()
+    until(lambda: not listing.is_looking)
+    assert listing.failure is None and "Pendulum-v1" in listing.ids
+
+
+def test_what_an_export_is_said_to_hold_is_what_it_holds(trained, tmp_path):
+    for number, folder in enumerate((new_run(tmp_path / "new"), RunFolder.open(trained))):
+        succeeds("export", folder.path, into := tmp_path / f"export-{number}")
+        held = {path.name for path in into.iterdir()} & set(downloads.PARTS)
+        assert downloads.to_be_held(folder) == held - {"reel.mp4"}
+        assert (
+            downloads.listed(held)
+            == ("only the settings", "the agent, the reward, a reel, the labels and the settings")[number]
+        )
 
 
 @pytest.fixture(scope="module")
@@ -129,7 +158,7 @@ def test_only_the_studios_own_token_reaches_the_home_and_the_new_routes(studio):
     base, scratch = base_of("a"), root / ".rlhp-studio" / "scratch"
     scratch.mkdir(exist_ok=True), (scratch / "sample-ab.mp4").write_text("a sample")
     zipfile.ZipFile(scratch / f"export-{base.rpartition('/')[2]}.zip", "w").close()
-    marks = {"name": "Ada", "clip": 1}
+    marks = {"tab": "t", "name": "owner", "clip": 1}
     doors = [
         *((path, None, None) for path in ("/", "/new", "/compare", "/studio/alive", "/studio/samples/ab.mp4")),
         *((f"{base}{path}", None, None) for path in ("/studio/samples/ab.mp4", "/studio/export.zip")),
@@ -150,7 +179,11 @@ def test_only_the_studios_own_token_reaches_the_home_and_the_new_routes(studio):
 
 def test_a_labelers_link_opens_one_run_and_not_even_its_copy(studio):
     root, _, status = studio
-    sync = {"tab": "t", "name": "Ada", "actions": [{"receipt": "r", "query": 1, "choice": "left"}]}
+    sync = {
+        "tab": "t",
+        "name": "Ada",
+        "actions": [{"receipt": "r", "query": 1, "pair": key_of_pair(root / "a", 1), "choice": "left"}],
+    }
     for door in (
         ("/", None),
         ("/studio/clips/1.mp4", None),

@@ -167,4 +167,11 @@ def test_names_in_a_table_read_as_they_were_typed(run, tmp_path, encoding, names
     (tmp_path / "a.csv").write_bytes((HEADER + rows).encode(encoding))
     result = inline("import", run, save_episodes(tmp_path / "a.npz"), tmp_path / "a.csv")
     assert [name for _, name, _ in live_labels(run)] == names
-    assert ("save it as UTF-8" in result.stderr) == encoding.startswith("cp")
+    assert ("was read as" in result.stderr) == encoding.startswith("cp")
+
+
+def test_a_row_in_another_encoding_than_the_rest_is_refused_by_its_line(run, tmp_path):
+    row = "0,0,1,0,5,left,Zoë\n"
+    (table := tmp_path / "a.csv").write_bytes((HEADER + 2 * row).encode() + row.encode("cp1252"))
+    said = refusal(inline("import", run, save_episodes(tmp_path / "episodes.npz"), table))
+    assert "a.csv, line 4" in said and "save as UTF-8" in said and not run.exists()

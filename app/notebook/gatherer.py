@@ -1,7 +1,6 @@
 """The gatherer: it chooses the widget or typed answers, and puts what they return in the trainer's terms."""
 
 import logging
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlhp.app.notebook.output import Output, ending
@@ -80,11 +79,12 @@ class _Sitting:
         self._view: WidgetView | TypedView = widget or TypedView(self._output, channel)
         self._progress: Progress | None = None
         self._asked = 0
-        self._undone_at: tuple[Path, Path] | None = None  # the pair that was showing
+        self._undo: Undo | None = None  # whose outcome has yet to be shown
 
     def watch(self, progress: Progress) -> None:
         self._progress = progress
-        self._view.watch(progress)
+        self._view.watch(progress, self._note())
+        self._undo_if_asked()
         if progress.state in ("waiting", "training", "paused") and self._is_over():
             raise Quit
 
@@ -95,6 +95,7 @@ class _Sitting:
                 "or set `needs_video = True` on the gatherer that wraps it."
             )
         self._type_unless_connected()
+        self._undo_if_asked()
         if self._is_over():
             raise Quit
         pair = left.video, right.video
@@ -102,10 +103,10 @@ class _Sitting:
         videos = tuple(video.read_bytes() for video in pair)
         ends = bool(left.terminated), bool(right.terminated)
         tasks = tuple(clip.excerpt.task if clip.excerpt else "" for clip in (left, right))
-        action = self._view.ask(Question(self._asked, videos, ends, self._note_on(pair), tasks))
-        self._undone_at = pair if action == "undo" else None
+        action = self._view.ask(Question(self._asked, videos, ends, self._note(), tasks))
         if action == "undo":
-            raise Undo
+            self._undo = Undo()
+            raise self._undo
         if action == "quit":
             raise Quit
         return action
@@ -117,12 +118,14 @@ class _Sitting:
         self._channel.poll()
         return self._view.wants_to_quit or self._channel.run_again
 
-    def _note_on(self, pair: tuple[Path, Path]) -> str:
-        if self._undone_at is None:
-            return ""
-        if self._undone_at == pair:
-            return "There is nothing to undo."
-        return "Your last answer is taken back. Here is that pair again."
+    def _undo_if_asked(self) -> None:
+        if self._view.take_undo():
+            self._undo = Undo()
+            raise self._undo
+
+    def _note(self) -> str:
+        request, self._undo = self._undo, None
+        return request.outcome if request else ""
 
     def _type_unless_connected(self) -> None:
         """The typed view takes the widget's place, so one that comes up later still is never seen."""
@@ -133,7 +136,7 @@ class _Sitting:
         view.discard()
         self._view = TypedView(self._output, self._channel)
         if self._progress:
-            self._view.watch(self._progress)
+            self._view.watch(self._progress, "")
         if notebook and not self._channel.run_again:
             log.warning(
                 "The buttons did not come up, so answers are typed. For buttons, install anywidget where Jupyter "

@@ -3,7 +3,7 @@
 import html
 from typing import Any
 
-from rlhp.types import EPISODES_READ, Progress
+from rlhp.types import EPISODES_READ, Progress, tally
 
 GO_ON = "Run this cell again to go on from here."
 
@@ -30,9 +30,9 @@ class Output:
         self.show_html(f"<p><b>{html.escape(title)}</b> {html.escape(text)}</p>", plain=f"{title} {text}")
 
 
-def tally(progress: Progress) -> str:
-    work = f"{progress.steps:,} of {progress.step_budget:,} {progress.unit}"
-    return f"{progress.labels:,} of {progress.label_budget:,} labels, {work}"
+def standing(progress: Progress) -> str:
+    work = tally(progress.steps, progress.step_budget, progress.unit)
+    return f"{tally(progress.labels, progress.label_budget, 'labels')}, {work}"
 
 
 def ending(progress: Progress | None) -> tuple[str, str]:
@@ -50,5 +50,8 @@ def ending(progress: Progress | None) -> tuple[str, str]:
             "results. To teach it more, raise labels and run this cell again."
         )
     if progress.state == "failed":
-        return f"Failed at {tally(progress)}.", "Your answers are safe. Mend the cause below, and run this cell again."
-    return f"Stopped at {tally(progress)}.", f"Your answers are safe. {GO_ON}"
+        return (
+            f"Failed at {standing(progress)}.",
+            "Your answers are safe. Mend the cause below, and run this cell again.",
+        )
+    return f"Stopped at {standing(progress)}.", f"Your answers are safe. {GO_ON}"

@@ -4,7 +4,7 @@ import base64
 import html
 import sys
 
-from rlhp.app.notebook.output import Output, tally
+from rlhp.app.notebook.output import Output, standing
 from rlhp.app.notebook.question import BROWSER, Action, Question
 from rlhp.app.notebook.shell_channel import ShellChannel
 from rlhp.errors import RlhpError
@@ -48,15 +48,21 @@ class TypedView:
     def __init__(self, output: Output, channel: ShellChannel) -> None:
         self._output, self._channel = output, channel
         self._progress: Progress | None = None
+        self._note = ""  # for the next pair
 
-    def watch(self, progress: Progress) -> None:
+    def take_undo(self) -> bool:
+        return False
+
+    def watch(self, progress: Progress, note: str) -> None:
+        self._note = note or self._note
         if progress != self._progress:
             self._progress = progress
             self._show(html.escape(progress.message))
 
     def ask(self, question: Question) -> Action:
         # The box comes on another channel, and may be there first. Both bear the number, and the last pair is gone.
-        title, note = f"Pair {question.number}", question.note or "Which is better?"
+        title, note = f"Pair {question.number}", question.note or self._note or "Which is better?"
+        self._note = ""
         figures = "".join(map(_figure, question.videos, question.ends, question.tasks, "12"))
         try:
             while True:
@@ -83,7 +89,7 @@ class TypedView:
     def _show(self, stage: str, line: str = "") -> None:
         head = status = ""
         if progress := self._progress:
-            status = tally(progress)
+            status = standing(progress)
             head = (
                 f'<p style="white-space:pre-wrap;font-weight:600">{html.escape(progress.task)}</p>'
                 f'<p><progress value="{progress.labels}" max="{progress.label_budget}"></progress> {status}</p>'

@@ -40,6 +40,8 @@ class WidgetView:
         self._sent_at = 0.0
         self._opened_at = time.monotonic()
         self._connected = False
+        self._undos: dict[str, bool] = {}  # by their ids, and whether the trainer has been given each
+        self._note = 0, ""  # numbered, so that the player says each once
         self.wants_to_quit = False
         self._widget = self._open()
 
@@ -50,18 +52,28 @@ class WidgetView:
             self._listen(POLL_SECONDS)
         return self._connected
 
-    def watch(self, progress: Progress) -> None:
+    def take_undo(self) -> bool:
+        """Whether one has been pressed that the trainer has yet to be given."""
+        waiting = next((key for key, given in self._undos.items() if not given), None)
+        self._undos |= {waiting: True} if waiting else {}
+        return waiting is not None
+
+    def watch(self, progress: Progress, note: str) -> None:
         self._progress = progress
+        self._say(note)
         self._send()
         self._listen()
 
     def ask(self, question: Question) -> Action:
         self._question = question
+        self._say(question.note)
         try:
             self._send(videos=True)
             while not (self.wants_to_quit or self._channel.run_again):
                 if action := self._listen(POLL_SECONDS):
                     return action
+                if self.take_undo():
+                    return "undo"
             return "quit"
         finally:
             self._question = None
@@ -75,6 +87,9 @@ class WidgetView:
     def discard(self) -> None:
         self._widget.layout.close()
         self._widget.close()
+
+    def _say(self, note: str) -> None:
+        self._note = (self._note[0] + 1, note) if note else self._note
 
     def _receive(self, _widget: PlayerWidget, content: dict[str, Any], _buffers: object) -> None:
         self._inbox.append(content)
@@ -94,9 +109,12 @@ class WidgetView:
         kinds = {message["kind"] for message in messages}
         self._connected |= "ready" in kinds
         self.wants_to_quit |= "quit" in kinds
+        for message in messages:
+            if message["kind"] == "undo":
+                self._undos.setdefault(message["id"], False)
         asked = self._question.number if self._question else None
         for message in messages:
-            if message["kind"] == "answer" and message["number"] == asked and message["action"] in (*CHOICES, "undo"):
+            if message["kind"] == "answer" and message["number"] == asked and message["action"] in CHOICES:
                 return message["action"]
         self._renew_if_deaf({message["player"] for message in messages if message["kind"] == "hello"})
         if kinds & {"hello", "fetch"}:
@@ -118,7 +136,9 @@ class WidgetView:
         question = self._question
         state = {
             "progress": self._progress and asdict(self._progress),
-            "question": question and {key: getattr(question, key) for key in ("number", "ends", "tasks", "note")},
+            "question": question and {key: getattr(question, key) for key in ("number", "ends", "tasks")},
+            "undos": list(self._undos)[-100:],
+            "note": self._note,
         }
         self._widget.send(state, list(question.videos) if question and videos else None)
         self._sent_at = time.monotonic()

@@ -1,8 +1,11 @@
 """The command behind each of the studio's buttons. Paths are from the studio's folder."""
 
-import json
+import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
+import tomli_w
 from sqlite_utils import Database
 
 from rlhp.app.studio.jobs import Arguments, option, path_argument
@@ -23,13 +26,23 @@ def _task(text: str) -> list[str]:
     return option("--task", text) if (text := text.replace("\0", "").strip()) else []
 
 
+def _sets(settings: Mapping[str, Any]) -> list[str]:
+    """For an import, which makes a run with all of its settings or not at all. Each value is TOML."""
+    lines = (tomli_w.dumps({"value": value}).partition("=")[2].strip() for value in settings.values())
+    plain = (re.sub(r'^"([a-z_]+)"$', r"\1", line if line.startswith('"') else "".join(line.split())) for line in lines)
+    return [
+        word for key, text in zip(settings, plain, strict=True) if text != '""' for word in ("--set", f"{key}={text}")
+    ]
+
+
 def new_run(name: str, chosen: Arguments, *, task: str, budget: int, steps: int) -> list[Arguments]:
     return [["train", path_argument(name), *chosen, *_task(task), "--labels", str(budget), "--steps", str(steps)]]
 
 
 def new_ranking(name: str, recordings: str, *, task: str, budget: int) -> list[Arguments]:
     run = path_argument(name)
-    return [["import", run, path_argument(recordings)], ["label", run, *_task(task), "--labels", str(budget)]]
+    settings = {"task": task.replace("\0", "").strip(), "labels": budget}
+    return [["import", run, path_argument(recordings), *_sets(settings)], ["label", run]]
 
 
 def new_comparison(name: str, sources: tuple[str, str], *, env: str | None, task: str, budget: int) -> list[Arguments]:
@@ -46,28 +59,30 @@ def resume(name: str, db: Database, config: Config) -> list[str] | None:
     return None if needs_python(config) or config.env is None else ["train", path_argument(name)]
 
 
-def raised(db: Database, config: Config, *, more: int) -> dict[str, int]:
-    """The label budget with so many more, or in a run that takes no labels, the step budget."""
-    if kind_of(db, config) == "no labels":
+def raised(db: Database, config: Config, *, more: int) -> dict[str, Any]:
+    """The label budget with so many more, or in a run that takes no labels, the step budget.
+
+    A run's further labels are asked in the page, whoever gave those so far.
+    """
+    if (kind := kind_of(db, config)) == "no labels":
         return {"steps": config.steps + more}
-    return {"labels": max(config.labels, labels.totals(db)[0]) + more}
+    people = {"labeler": "browser"} if kind == "preferences" and config.labeler != "browser" else {}
+    return {"labels": max(config.labels, labels.totals(db)[0]) + more} | people
 
 
-def go_on(resuming: Arguments, db: Database, config: Config, *, more: int) -> list[Arguments]:
-    """A run's further labels are asked in the page, whoever gave those so far."""
-    [(key, budget)] = raised(db, config, more=more).items()
-    people = config.labeler != "browser" and kind_of(db, config) == "preferences"
-    return [[*resuming, f"--{key}", str(budget), *(("--labeler", "browser") if people else ())]]
+def go_on(resuming: Arguments, changes: Mapping[str, Any]) -> list[Arguments]:
+    """In one command, what the button does by storing the changes and then resuming."""
+    return [[*resuming, *(word for key, value in changes.items() for word in (f"--{key}", str(value)))]]
 
 
 def branch(name: str, new: str, db: Database, config: Config, *, seed: int, more: int, steps: int) -> list[Arguments]:
     """A new run from the labels and marks of this one, which learns as this one does."""
-    run, budget = path_argument(new), ["--labels", str(max(labels.totals(db)[0] + more, 1))]
+    run, settings = path_argument(new), {"labels": max(labels.totals(db)[0] + more, 1)}
     if kind_of(db, config) == "recordings":
-        return [["import", run, path_argument(name)], ["label", run, *budget]]
+        return [["import", run, path_argument(name), *_sets(settings)], ["label", run]]
     values = flatten(config)
     kept = [key for key in changed_keys(config) if key.startswith(HOW_IT_LEARNS) and uses(config, key)]
-    sets = [f"{key}={json.dumps(values[key])}" for key in kept if not is_python_object(str(values[key]))]
-    learning = ["--steps", str(steps), "--seed", str(seed)]
-    learning += [word for one in sets for word in ("--set", one.replace('"', ""))]
-    return [["import", run, path_argument(name)], ["train", run, *budget, *learning]]
+    settings |= {"steps": steps, "seed": seed} | {
+        key: values[key] for key in kept if not is_python_object(str(values[key]))
+    }
+    return [["import", run, path_argument(name), *_sets(settings)], ["train", run]]

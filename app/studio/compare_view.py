@@ -29,9 +29,11 @@ def show_compare(workspace: Workspace) -> None:
         )
         left, right = st.columns(2)
         with left:
-            first = _ask_agent(workspace, "A", sources, runs, linked)
+            first = _ask_agent(workspace, "A", sources, runs, linked, other=None)
         with right:
-            second = _ask_agent(workspace, "B", sources, runs, None)
+            second = _ask_agent(workspace, "B", sources, runs, None, other=first)
+        if first and first == second:
+            st.warning("A and B are the same agent. That tests only the labelers: neither should win.")
         only_zips = first and second and first.endswith(".zip") and second.endswith(".zip")
         env = ask_environment(workspace) if only_zips else None
         task = st.text_area("Task", placeholder="By default, that of A's run.", max_chars=LONGEST_TASK, height=68)
@@ -44,7 +46,9 @@ def show_compare(workspace: Workspace) -> None:
         begin(workspace, "Compare", name if first and second else None, wanted, key="compare")
 
 
-def _ask_agent(workspace: Workspace, letter: str, sources: list[str], runs: list[str], index: int | None) -> str | None:
+def _ask_agent(
+    workspace: Workspace, letter: str, sources: list[str], runs: list[str], index: int | None, *, other: str | None
+) -> str | None:
     name = st.selectbox(f"Agent {letter}", sources, index=index, key=f"agent-{letter}")
     if name is None or name not in runs:
         return name
@@ -56,6 +60,5 @@ def _ask_agent(workspace: Workspace, letter: str, sources: list[str], runs: list
         return None
     titles = {name: f"The newest: {kept[0].steps:,} steps" if kept else "The newest"}
     titles |= {f"{name}@{one.number}": f"Round {one.number}: {one.steps:,} steps" for one in kept[1:]}
-    return st.selectbox(
-        f"Round of {letter}", titles, format_func=titles.__getitem__, key=f"round-{letter}-{key_of(name)}"
-    )
+    oldest = len(titles) - 1 if name == other else 0  # against its own newest agent
+    return st.selectbox(f"Round of {letter}", titles, oldest, titles.__getitem__, key=f"round-{letter}-{key_of(name)}")

@@ -1,4 +1,4 @@
-"""What lies below the studio's folder. The page offers only these, so nothing chosen there can lead outside it."""
+"""What lies below the studio's folder. The page offers no other path, so none that is chosen there leads outside it."""
 
 import ast
 import contextlib
@@ -17,6 +17,9 @@ MOST_FOLDERS = 10_000
 MOST_MODULES, MODULE_BYTES = 500, 10**6
 LONGEST_NAME = 150
 PASSED_OVER = ("__pycache__", "__MACOSX", "node_modules", "site-packages")
+BY_THE_LOOK = re.compile(
+    rb"""\bregister\(\s*(?:id\s*=\s*)?["']([\w./-]+)["']|^class (\w+)\([\w.]*Env\b""", re.MULTILINE
+)
 NAME_PART = re.compile(r"\w[\w .,=+-]*(?<! )")
 
 
@@ -90,7 +93,7 @@ def _defined_in(path: Path) -> Iterator[str]:
         ValueError,
         RecursionError,
     ):  # it is offered all the same, so that the check says what is wrong
-        yield from (name.decode() for name in re.findall(rb"^class (\w+)\([\w.]*Env\b", source, re.MULTILINE))
+        yield from (b"".join(found).decode() for found in BY_THE_LOOK.findall(source))
         return
     for call in ast.walk(tree):
         if isinstance(call, ast.Call) and ast.unparse(call.func).rpartition(".")[2] == "register":

@@ -2,11 +2,48 @@
 
 import functools
 import shutil
+import zipfile
 from pathlib import Path
 
 from rlhp.app.studio.jobs import Job, path_argument
 from rlhp.app.studio.workspace import Workspace, key_of
+from rlhp.config import traits
+from rlhp.exchange import exports
 from rlhp.storage import labels, marks, rounds
+from rlhp.storage.folder import RunFolder
+from rlhp.storage.kinds import kind_of
+
+PARTS = {
+    exports.POLICY: "the agent",
+    exports.REWARD: "the reward",
+    "reel.mp4": "a reel",
+    "scores.csv": "the episodes' scores",
+    exports.CLIPS: "the labels",
+    exports.CONFIG: "the settings",
+}
+
+
+def to_be_held(folder: RunFolder) -> set[str]:
+    """The files that an export would have now. Whether there is a reel shows only once it has been filmed."""
+    with folder.connect() as db:
+        config, trained, labelled = folder.read_config(), rounds.last_round(db), labels.totals(db)[0]
+        has = {
+            exports.POLICY: trained,
+            exports.REWARD: (trained and traits(config).fits_reward) or folder.fitted_reward.exists(),
+            "scores.csv": labelled and kind_of(db, config) == "recordings",
+            exports.CLIPS: labelled,
+        }
+    return {exports.CONFIG, *filter(has.get, has)}
+
+
+def held(workspace: Workspace, name: str) -> set[str]:
+    with zipfile.ZipFile(archive_of(workspace, name)) as archive:
+        return {Path(member).name for member in archive.namelist()}
+
+
+def listed(files: set[str]) -> str:
+    *others, last = (words for file, words in PARTS.items() if file in files)
+    return f"{', '.join(others)} and {last}" if others else f"only {last}"
 
 
 def archive_of(workspace: Workspace, name: str) -> Path:

@@ -9,7 +9,8 @@ from rlhp.app.labeling_api import clip_url
 from rlhp.app.studio.contents import MOST_FOLDERS
 from rlhp.app.studio.summaries import Summary, newest_first, summarise
 from rlhp.app.studio.workspace import RESUMABLE, Workspace, base_of
-from rlhp.app.viewer import literal, mount
+from rlhp.app.viewer import address, literal, mount
+from rlhp.types import tally
 
 RUNS_A_PAGE = 12
 LONGEST_TEXT = 140
@@ -60,7 +61,7 @@ def _card(name: str, summary: Summary | str) -> dict[str, Any]:
     """For web/cards.js."""
     if isinstance(summary, str):
         return {"name": name, "state": "cannot be opened", "said": summary, "bars": []}
-    progress, base = summary.progress, base_of(name)
+    progress, base = summary.progress, address(base_of(name))
     said = "" if progress.state == "finished" else f"{progress.message} {progress.advice.removesuffix(RESUMABLE)}"
     bars = (
         (progress.labels, progress.label_budget, "labels"),
@@ -75,9 +76,15 @@ def _card(name: str, summary: Summary | str) -> dict[str, Any]:
         "video": summary.video and f"{base}{clip_url(summary.video)}",
         "unfilmed": summary.has_agent and not summary.video,
         "steer": summary.video and summary.kind == "preferences" and f"{base}/steer?clip={summary.video}",
-        "bars": [(done / total, f"{done:,} of {total:,} {unit}") for done, total, unit in bars if total],
+        "bars": [(done / total, tally(done, total, unit)) for done, total, unit in bars if total],
         "said": said if progress.state == "failed" else summary.verdict or said,
-        "action": "Stop" if summary.running else "Resume" if summary.resume else "",
+        "action": ""
+        if progress.state == "stopping"
+        else "Stop"
+        if summary.running
+        else "Resume"
+        if summary.resume
+        else "",
     }
 
 

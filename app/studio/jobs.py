@@ -4,6 +4,7 @@ import itertools
 import os
 import runpy
 import shlex
+import signal
 import sys
 import threading
 from collections.abc import Callable, Sequence
@@ -52,6 +53,7 @@ class Work:
         sys.path.append(str(Path.cwd()))  # a run that was begun from there may name a module in it
         os.chdir(self.root)
         in_studio.set(True)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that Cancel is a Ctrl-C, and no failure
         self.call()
 
 

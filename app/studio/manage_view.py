@@ -59,7 +59,9 @@ def _show_trainer(workspace: Workspace, name: str, drawn: object) -> None:
         with st.container(gap=None):
             literal(f"{name}: {progress.state}", bold=True)
             literal(f"{progress.message} {progress.advice.removesuffix(RESUMABLE)}", faint=True)
-        if summary.running:
+        if progress.state == "stopping":
+            st.button("Stopping…", disabled=True)
+        elif summary.running:
             st.button("Stop", on_click=workspace.stop, args=(name,), help="It saves first. No label is lost.")
         elif summary.resume:
             st.button("Resume", type="primary", on_click=workspace.run, args=(name, [summary.resume]))
@@ -82,17 +84,17 @@ def _show_more(workspace: Workspace, viewer: Viewer, name: str) -> None:
                 more = st.number_input("More steps", 1, MOST_STEPS, 100_000, 10_000, width=180)
             else:
                 more = st.number_input("More labels", 1, MOST_LABELS, MORE_LABELS, 10, width=180)
-            wanted = commands.go_on(resuming, db, config, more=more)
+            changes = commands.raised(db, config, more=more)
             pressed = st.button("Go on")
         if pressed:
-            settings.edit(viewer.folder, db, commands.raised(db, config, more=more))  # for a trainer that is running
-            workspace.run(name, wanted)
+            settings.edit(viewer.folder, db, changes)
+            workspace.run(name, [resuming])
             st.session_state["went-on"] = True
             st.rerun()
     if st.session_state.pop("went-on", False):
         unasked = by_steps or (viewer.kind == "comparison" and config.labeler != "browser")
         st.toast("The budget is raised." if unasked else "The budget is raised. The pairs are in Label.")
-    show_command(workspace, wanted, after_stop=workspace.is_running(name))
+    show_command(workspace, commands.go_on(resuming, changes), after_stop=workspace.is_running(name))
 
 
 def _show_branch(workspace: Workspace, viewer: Viewer, name: str) -> None:
@@ -118,8 +120,7 @@ def _show_compare(workspace: Workspace, viewer: Viewer, name: str) -> None:
 
 
 def _show_download(workspace: Workspace, viewer: Viewer, name: str) -> None:
-    held = "episodes' scores" if viewer.kind == "recordings" else "agent, the reward, a reel"
-    st.caption(f"The {held} and the labels, as they are now, in one zip.")
+    st.caption(f"In one zip, as they are now: {downloads.listed(downloads.to_be_held(viewer.folder))}.")
     job = workspace.job("export", name)
     if st.button("Prepare the export", disabled=bool(job and job.running)):
         downloads.prepare(workspace, name)
@@ -137,11 +138,12 @@ def _show_download(workspace: Workspace, viewer: Viewer, name: str) -> None:
 @st.fragment(run_every=2)
 def _describe_export(workspace: Workspace, name: str, job: Job) -> None:
     try:
-        archive = downloads.archive_of(workspace, name).stat()
+        archive, held = downloads.archive_of(workspace, name).stat(), downloads.held(workspace, name)
     except FileNotFoundError:  # another tab is preparing it again
         st.rerun()
     warnings = [line.removeprefix("Warning: ") for line in job.output.splitlines() if line.startswith("Warning: ")]
-    literal(" ".join([f"{archive.st_size / 10**6:,.1f} MB, prepared {ago(archive.st_mtime)}.", *warnings]), faint=True)
+    about = f"It holds {downloads.listed(held)}: {archive.st_size / 10**6:,.1f} MB, prepared {ago(archive.st_mtime)}."
+    literal(" ".join([about, *warnings]), faint=True)
     if downloads.is_outdated(workspace, name):
         literal("The run has changed since. For the newest, prepare the export again.", bold=True)
 

@@ -1,6 +1,5 @@
 """The New run view: choose an environment and see it checked, or choose recordings."""
 
-import contextlib
 import secrets
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,11 +12,8 @@ from rlhp.app.studio.widgets import LONGEST_TASK, ask_name, begin, is_beginning,
 from rlhp.app.studio.workspace import Workspace
 from rlhp.app.viewer import literal, mount
 from rlhp.config import Config
-from rlhp.errors import RlhpError
-from rlhp.subprocesses import Ready, Subprocess
 
 SOURCES = ("An environment", "Recordings")
-LISTING_SECONDS = 60
 MOST_LABELS = 1_000_000
 
 
@@ -32,31 +28,33 @@ def sample_path(workspace: Workspace, key: str) -> Path:
     return workspace.scratch / f"sample-{key}.mp4"
 
 
-def _tell_installed(ready: Ready) -> None:
-    from rlhp.envs.lookup import installed_ids
-
-    ready(installed_ids())
-
-
-@st.cache_resource(ttl=600, show_spinner="Looking for installed environments…")
-def _installed() -> list[str]:
-    """Without them, the folder's own can still be chosen."""
-    with contextlib.ExitStack() as stack, contextlib.suppress(RlhpError):
-        stack.callback((child := Subprocess("listing", _tell_installed)).stop)
-        return list(child.wait_until_ready(LISTING_SECONDS))
-    return []
-
-
 def ask_environment(workspace: Workspace) -> str | None:
+    """The choice stays even if its file is broken or gone, so that the check can say what is wrong."""
+    (installed := workspace.installed).look_if_stale()
+    looking, kept = installed.is_looking, filter(None, [st.session_state.get("environment")])
     own = contents.environments_in(workspace.root, workspace.contents().modules)
-    return st.selectbox(
+    chosen = st.selectbox(
         "Environment",
-        [*own, *_installed()],
+        list(dict.fromkeys([*own, *installed.ids, *kept])),
         index=None,
-        placeholder="Type to search",
+        placeholder="Type to search, or type an id",
+        accept_new_options=True,
         help="Those in this folder's Python files come first, as file:Name. Then those that are installed.",
         key="environment",
     )
+    if looking and not installed.ids:
+        _await_listing(workspace)
+    elif installed.failure:
+        problem(f"The installed environments could not be listed: {installed.failure}. You can type an id.", key="list")
+        st.button("Look again", on_click=installed.look)
+    return chosen.replace("\0", "").strip() if chosen else None
+
+
+@st.fragment(run_every=0.5)
+def _await_listing(workspace: Workspace) -> None:
+    if not workspace.installed.is_looking:
+        st.rerun()
+    literal("Looking for installed environments. Meanwhile, you can type an id.", faint=True)
 
 
 def show_new_run(workspace: Workspace) -> None:

@@ -97,7 +97,6 @@ def _show(workspace: Workspace, place: Place, access: Access, *, shared: bool) -
 
 def _show_own_views(workspace: Workspace, home: Place) -> None:
     st.set_page_config(page_title="rlhp studio")
-    st.query_params.pop("token", None)  # or a copied address would carry it
     mount(
         "connection",
         {"run": home.identity, "boot": BOOT, "resume": "Run rlhp studio again to go on."},

@@ -8,7 +8,7 @@ import streamlit as st
 from rlhp.app.studio import contents
 from rlhp.app.studio.jobs import Arguments, as_typed
 from rlhp.app.studio.workspace import Workspace, base_of
-from rlhp.app.viewer import literal, mount
+from rlhp.app.viewer import address, literal, mount
 from rlhp.errors import InputError
 
 LONGEST_TASK = 2000
@@ -16,11 +16,13 @@ LONGEST_TASK = 2000
 
 def link(text: str, href: str, *, download: bool = False) -> None:
     saved = " download" if download else ""
-    st.html(f'<a class="rlhp-button" href="{html.escape(href)}"{saved}>{html.escape(text)}</a>', width="content")
+    st.html(
+        f'<a class="rlhp-button" href="{html.escape(address(href))}"{saved}>{html.escape(text)}</a>', width="content"
+    )
 
 
 def go(href: str, *, replace: bool = False) -> None:
-    mount("go", {"href": href, "replace": replace}, key="go")
+    mount("go", {"href": address(href), "replace": replace}, key="go")
 
 
 def problem(text: str, *, key: str) -> None:

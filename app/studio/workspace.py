@@ -18,6 +18,7 @@ from sqlite_utils import Database
 
 from rlhp.app.places import Place
 from rlhp.app.studio import contents
+from rlhp.app.studio.installed import Installed
 from rlhp.app.studio.jobs import Arguments, Command, Job
 from rlhp.config import asks
 from rlhp.errors import InputError, RlhpError
@@ -25,7 +26,7 @@ from rlhp.storage import rounds
 from rlhp.storage.environment import run_id
 from rlhp.storage.folder import RunFolder
 from rlhp.storage.kinds import kind_of
-from rlhp.storage.status import TO_GO_ON
+from rlhp.storage.status import STOPPING, TO_GO_ON
 from rlhp.types import Progress
 
 STATE = ".rlhp-studio"
@@ -57,7 +58,9 @@ class Workspace(contextlib.AbstractContextManager["Workspace"]):
         self._jobs: dict[tuple[str, str], Job] = {}  # by purpose and name
         self._contents, self._scan_due = contents.Contents(), 0.0
         self._places: dict[str, tuple[float, Place | None]] = {}
+        self.installed = Installed()
         self._open_at: dict[str, float] = {}
+        self._queued: dict[str, Sequence[Arguments]] = {}  # for when what is running on the run has ended
 
     def __enter__(self) -> Self:
         self._only_one = FileLock(self.home.folder.path / ".studio.lock", thread_local=False)
@@ -72,6 +75,7 @@ class Workspace(contextlib.AbstractContextManager["Workspace"]):
             ) from None
         (self.home.folder.path / ".gitignore").write_text("*\n")  # it holds a token
         shutil.rmtree(self.scratch, ignore_errors=True)
+        self.scratch.mkdir(exist_ok=True)
         threading.Thread(target=self._look_after_open_runs, daemon=True).start()
         return self
 
@@ -139,20 +143,31 @@ class Workspace(contextlib.AbstractContextManager["Workspace"]):
             return job
 
     def run(self, name: str, commands: Sequence[Arguments]) -> None:
-        """Commands that make a run or go on with it, unless it is running, by the studio's doing or not."""
+        """Commands that make a run or go on with it. A trainer that is running may be about to end, so they wait."""
         with self._lock:
             if self.is_running(name):
+                self._queued[name] = commands
                 return
             if (folder := self.folder(name)).exists:
                 with folder.connect() as db:
+                    rounds.ask_to_stop(db, False)
                     rounds.beat(db, "starting", STARTING, rounds.last_beat(db)[2])
             self.start("run", name, commands)
+
+    def _run_queued(self, name: str) -> None:
+        """Only if there is still more to do, which a trainer that went on has done."""
+        with self._lock:
+            if not self.is_running(name) and (commands := self._queued.pop(name, None)):
+                with (place := self.place_of(name)).folder.connect() as db:
+                    if place.progress(db).state == "stopped":
+                        self.run(name, commands[-1:])  # any before it made the run
 
     def is_running(self, name: str) -> bool:
         folder = self.folder(name)
         return bool((job := self.job("run", name)) and job.running) or (folder.exists and folder.has_trainer())
 
     def stop(self, name: str) -> None:
+        self._queued.pop(name, None)
         if job := self.job("run", name):
             job.interrupt()
         if (folder := self.folder(name)).exists:
@@ -162,8 +177,10 @@ class Workspace(contextlib.AbstractContextManager["Workspace"]):
     def amend(self, folder: RunFolder, db: Database, progress: Progress) -> Progress:
         """With what only the studio knows: that a trainer is on its way, or why one could not start."""
         job, (state, said, _) = self.job("run", self.name_of(folder)), rounds.last_beat(db)
+        if job and job.running and job.interrupted:
+            return replace(progress, state="stopping", message=STOPPING, advice="")
         if job and (state == "starting" or not said) and progress.state != "starting":  # it has not spoken yet
-            if job.running and not job.interrupted:
+            if job.running:
                 return replace(progress, state="starting", message=STARTING, advice="")
             if job.failure:
                 return replace(progress, state="failed", message="It could not start.", advice=job.failure)
@@ -174,6 +191,9 @@ class Workspace(contextlib.AbstractContextManager["Workspace"]):
 
     def _look_after_open_runs(self) -> None:
         while not self._closed.wait(0.5):
+            for name in list(self._queued):
+                with contextlib.suppress(RlhpError, OSError):
+                    self._run_queued(name)
             for name, seen_at in list(self._open_at.items()):
                 with contextlib.suppress(RlhpError, OSError):  # its folder has gone, or the studio is stopping
                     self._look_after(name, is_open=time.monotonic() < seen_at + OPEN_SECONDS)
@@ -181,7 +201,7 @@ class Workspace(contextlib.AbstractContextManager["Workspace"]):
     def _look_after(self, name: str, *, is_open: bool) -> None:
         """An attendant that has failed is not followed by another until the run is opened anew."""
         job, folder = self.job("attend", name), self.folder(name)
-        if not is_open:
+        if not is_open or not folder.exists:
             del self._open_at[name]
             if job:
                 self._jobs.pop(("attend", name)).interrupt()

@@ -6,7 +6,7 @@
 import { keptAnswers } from "./outbox.js";
 
 const POLL_MS = 1500;
-const KINDS = { 403: "refused", 409: "elsewhere", 410: "gone", 503: "busy" };
+const KINDS = { 401: "taken", 403: "refused", 409: "elsewhere", 410: "gone", 503: "busy" };
 
 let pinned = null;
 let resume = null;
@@ -35,6 +35,7 @@ export function explain({ kind, text }) {
     elsewhere: ["This address now serves another run", "This tab stays with its own run, and goes on when that is served here again. To see the other run, open its link."],
     gone: ["This run is not here any more", text],
     refused: ["This link has stopped working", "It was renewed. Open the new link, which the run's owner has."],
+    taken: ["You cannot label under this name", text],
     codec: ["This browser cannot play the clips", "They are H.264 videos. Try Chrome, Firefox, Safari or Edge."],
     busy: ["The run is not taking answers just now", text],
   }[kind];
@@ -49,6 +50,11 @@ export function mount(_, data) {
   if (pin(data.run) === data.run) ({ resume, boot } = data);
   else report({ kind: "elsewhere" });
   if (!watching) watch();
+  try {
+    localStorage.rlhpPrefix = base.split("/runs/")[0]; // for an address that is typed with no token
+  } catch {
+    // The whole link is then needed each time.
+  }
   return () => {};
 }
 
@@ -62,6 +68,11 @@ async function watch() {
   } else if (claims) report(null);
   setTimeout(watch, POLL_MS);
 }
+
+// On a phone, Streamlit leaves its menu open over the view that was chosen.
+document.addEventListener("click", ({ target }) => {
+  if (target.closest?.('[data-testid="stSidebarNavLink"]')) document.querySelector('[data-testid="stSidebarCollapseButton"] button')?.click();
+});
 
 const dialog = Object.assign(document.createElement("dialog"), { className: "rlhp-trouble", innerHTML: "<h2></h2><p></p>" });
 dialog.addEventListener("cancel", (event) => event.preventDefault());

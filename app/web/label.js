@@ -4,7 +4,7 @@ import { Agents } from "./agents.js";
 import { claim, comingBack, explain, kept, pin } from "./connection.js";
 import { QueryClient } from "./query-client.js";
 import { answersIn } from "./outbox.js";
-import { Player, count, write } from "./player.js";
+import { Player, tally, write } from "./player.js";
 
 const stage = (name, title, text) => `
   <section class="${name}"><h2>${title}</h2><div class="screen"><div class="film"></div></div><p>${text}</p></section>`;
@@ -22,7 +22,7 @@ const TEMPLATE = `
       <p class="steps"></p><p class="message"></p>
     </section>
     <section class="next" hidden><h2>What next</h2><dl></dl></section>
-    ${stage("agent", "Latest agent", "It appears after the first round.")}
+    ${stage("agent", "Latest agent", "")}
   </aside>`;
 const LOADING = { view: "waiting", title: "Waiting for the next pair", text: "", next_steps: [] };
 
@@ -37,8 +37,8 @@ class LabelView {
     });
     this.agents = new Agents(this.find(".first"), this.find(".agent"), { markable: data.marks });
     this.find(".first").hidden = true;
-    this.client = new QueryClient(data, { onChange: () => this.render(), onRefusal: (text) => this.player.say(text, true) });
-    this.write(".who", data.alone ? "" : `Labeling as ${data.name}`);
+    this.client = new QueryClient(data, { onChange: () => this.render(), onOutcome: (text, refused) => this.player.say(text, refused) });
+    this.write(".who", data.shown && `Labeling as ${data.shown}`);
   }
 
   write(selector, text) {
@@ -111,20 +111,21 @@ class LabelView {
   }
 
   renderAgents(ended) {
-    const { first, latest } = this.client.agents;
+    const { first, latest, trained } = this.client.agents;
     const [home, figure] = [this.find(ended ? ".stages" : "aside"), this.find(".agent")];
     if (figure.parentNode !== home) home.append(figure);
     if (latest) this.agents.show({ first: ended ? first : null, latest });
+    else this.write(".agent p", trained ? "It is filmed once no pair is waiting to be." : "It appears after the first round.");
   }
 
   renderProgress(progress) {
     this.player.setTask(progress.task);
     this.find(".agent").hidden = progress.unit !== "steps" || !progress.step_budget; // recordings and comparisons have none
     for (const counter of [".step-bar", ".steps"]) this.find(counter).hidden = !progress.step_budget;
-    this.write(".labels", `${count(this.client.labels)} of ${count(progress.label_budget)} labels`);
+    this.write(".labels", tally(this.client.labels, progress.label_budget, "labels"));
     const unknown = progress.state !== "finished" && this.client.trouble && this.client.trouble.kind !== "codec";
     this.write(".state", `${progress.step_budget ? "Trainer" : "Comparison"}: ${unknown ? "not reachable" : progress.state}`);
-    this.write(".steps", `${count(progress.steps)} of ${count(progress.step_budget)} ${progress.unit}`);
+    this.write(".steps", tally(progress.steps, progress.step_budget, progress.unit));
     this.write(".message", unknown || this.root.dataset.view !== "pair" ? "" : `${progress.message} ${progress.advice}`);
     this.find(".label-bar").value = this.client.labels / (progress.label_budget || 1);
     this.find(".step-bar").value = progress.steps / (progress.step_budget || 1);
@@ -137,7 +138,6 @@ export function mount(root, offered) {
   const data = pin(offered.run) === offered.run ? (own = offered) : own;
   if (!data) return () => {}; // the tab was on another view, and connection.js has said so
   const unclaim = claim();
-  if (data.remember) document.cookie = `rlhp-${data.run}-name=${encodeURIComponent(data.name)}; Path=/; Max-Age=31536000; SameSite=Lax`;
   const leaving = new AbortController();
   const on = (target, type, handler) => target.addEventListener(type, handler, { capture: true, signal: leaving.signal });
 

@@ -91,9 +91,10 @@ class Marker {
     if (action === "back" || action === "on") return this.#seek(this.#now + (action === "on" ? 0.01 : -0.01));
     if (action === "cancel") return void (this.#selection = null);
     if (this.#selection) return this.#mark(action);
-    const from = synced.isOver(0) ? 0 : this.#now;
+    if (synced.isOver(0)) synced.restart(); // which takes its time to 0 at once
+    else synced.play();
+    const from = this.#now;
     [this.#held, this.#selection] = [{ verdict: action, since: performance.now() }, [from, from]];
-    synced.play();
   }
 
   #release(action) {
@@ -168,8 +169,10 @@ class Marker {
   #draw() {
     if (!this.synced) return;
     if (this.#held) {
-      this.#selection[1] = this.#now;
-      if (this.synced.isOver(0) && this.#selection[0] > 0) this.#release(this.#held.verdict); // it does not go round
+      // It does not go round. A busy tab may draw no frame while the video is at its end.
+      const over = this.synced.isOver(0) || this.#now < this.#selection[1];
+      this.#selection[1] = over ? 1 : this.#now;
+      if (over) this.#release(this.#held.verdict);
     }
     const selection = this.find(".selection");
     selection.hidden = !this.#selection;

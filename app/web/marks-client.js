@@ -1,7 +1,7 @@
 // The marks on one video, kept in step with the server. Nothing here touches the page.
 
 import { inRun, troubleOf } from "./connection.js";
-import { Outbox } from "./outbox.js";
+import { Outbox, newId } from "./outbox.js";
 
 const POLL_MS = 700;
 const TIMEOUT_MS = 8000;
@@ -13,6 +13,7 @@ export class MarksClient {
   #stored = [];
   #undoable = [];
   #waiting = new Set(); // marks on another copy of the run
+  #tab = newId();
   #timer;
   #syncing = false;
   #closed = false;
@@ -58,7 +59,7 @@ export class MarksClient {
     clearTimeout(this.#timer);
     this.#syncing = true;
     try {
-      const body = JSON.stringify({ name: this.name, clip: this.clip.id, actions: this.unsent.slice(0, 500) });
+      const body = JSON.stringify({ tab: this.#tab, name: this.name, clip: this.clip.id, actions: this.unsent.slice(0, 500) });
       const response = await fetch(inRun("/studio/marks"), { method: "POST", body, signal: AbortSignal.timeout(TIMEOUT_MS) });
       if (response.ok) this.#take(await response.json());
       else this.trouble = await troubleOf(response);

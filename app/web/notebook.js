@@ -1,7 +1,7 @@
 // The player in a notebook cell. `notebook/widget.py` is the other end of its messages.
 
 import { SyncedPlayer } from "./synced-player.js";
-import { Player, count, write } from "./player.js";
+import { Player, tally, write } from "./player.js";
 
 const BEAT_MS = 1000;
 const SILENCE_MS = { asking: 10_000, working: 60_000 }; // a trainer that is fitting may say nothing for a while
@@ -20,10 +20,11 @@ const TEMPLATE = `
 class NotebookView {
   id = Math.random().toString(36).slice(2);
   progress = null;
-  question = null; // what the kernel is asking: { number, ends, tasks, note }
+  question = null; // what the kernel is asking: { number, ends, tasks }
   pair = null; // its clips: { id, clips, synced, unplayable }
   answer = null; // sent again until the kernel asks something else
-  undos = 0; // pressed while the kernel was not asking
+  undos = []; // their ids, sent again until the kernel has them
+  noted = null; // the number of the kernel's last note
   heardAt = null;
   ending = null; // a title and a text, once the run has ended
   lost = false; // the front end has said that the kernel is gone
@@ -36,7 +37,7 @@ class NotebookView {
   }
 
   get open() {
-    return this.question !== null && this.answer?.number !== this.question.number;
+    return this.question !== null && this.undos.length === 0 && this.answer?.number !== this.question.number;
   }
 
   get complete() {
@@ -64,10 +65,11 @@ class NotebookView {
 
   undo() {
     if (this.ending || this.silent || this.quitting) return "Not taken back: the run is not going on.";
-    if (this.open) this.give("undo");
-    else if (this.complete) return "Not taken back: the trainer asks nothing more. Review on the page can change an answer.";
-    else this.undos++;
-    return "Your last answer will be taken back as soon as the trainer is ready.";
+    if (this.complete) return "Not taken back: the trainer asks nothing more. Review on the page can change an answer.";
+    this.undos.push(Math.random().toString(36).slice(2));
+    this.send("undo", { id: this.undos.at(-1) });
+    this.render();
+    return "Taking it back…";
   }
 
   quit() {
@@ -76,26 +78,23 @@ class NotebookView {
     this.render();
   }
 
-  hear({ progress, question }, videos) {
+  hear({ progress, question, undos, note: [noted, note] }, videos) {
     if (this.heardAt === null) this.send("ready");
     Object.assign(this, { progress, question, lost: false, heardAt: performance.now() });
-    if (this.undos > 0 && this.open) {
-      this.undos--;
-      this.give("undo");
-    } else if (this.undos > 0 && this.complete) {
-      this.undos = 0;
-      this.player.say(this.undo(), true);
-    }
+    this.undos = this.undos.filter((id) => !undos.includes(id));
+    if (this.noted !== null && this.noted !== noted) this.player.say(note);
+    this.noted = noted;
     if (this.open && this.pair?.id !== question.number && videos?.length) this.load(question, videos);
     this.render();
   }
 
   beat() {
     if (this.ending) return;
+    this.undos.forEach((id) => this.send("undo", { id }));
     if (this.heardAt === null) this.send("hello");
     else if (this.quitting && !this.silent) this.send("quit");
     else if (this.question && !this.silent) {
-      if (!this.open) this.send("answer", this.answer);
+      if (this.answer?.number === this.question.number) this.send("answer", this.answer);
       else if (this.pair?.id !== this.question.number) this.send("fetch");
     }
     this.render();
@@ -107,12 +106,11 @@ class NotebookView {
     this.render();
   }
 
-  async load({ number, ends, tasks, note }, videos) {
+  async load({ number, ends, tasks }, videos) {
     const clips = videos.map((video, index) => ({ url: URL.createObjectURL(new Blob([video], { type: "video/mp4" })), ends: ends[index], task: tasks[index] }));
     const pair = { id: number, clips };
     this.release();
     this.pair = pair;
-    if (note) this.player.say(note);
     const synced = await SyncedPlayer.load(clips).catch(() => null);
     clips.forEach(({ url }) => URL.revokeObjectURL(url));
     if (this.pair !== pair) return synced?.release();
@@ -130,8 +128,8 @@ class NotebookView {
   describe() {
     const { progress, pair } = this;
     if (this.ending) return ["finished", ...this.ending];
-    if (this.lost) return ["finished", "This player has ended", `The kernel was restarted. ${SAFE} Run this cell again to go on.`];
-    if (this.silent) return ["disconnected", "No word from the kernel", `${SAFE} If it was restarted, run this cell again to go on.`];
+    if (this.lost) return ["finished", "This player has ended", `The kernel was restarted. ${SAFE} To go on, run the cells above and then this one.`];
+    if (this.silent) return ["disconnected", "No word from the kernel", `${SAFE} If it was restarted, run the cells above and then this one.`];
     if (this.quitting) return ["waiting", "Stopping", "Your answers are safe."];
     if (!progress && !this.question) return ["waiting", "Starting up", ""];
     if (this.open && pair?.id === this.question.number) {
@@ -157,8 +155,7 @@ class NotebookView {
     this.find(".close").hidden = !over;
     if (!progress) return;
     this.find("progress").value = progress.labels / (progress.label_budget || 1);
-    const labels = `${count(progress.labels)} of ${count(progress.label_budget)} labels`;
-    write(this.find(".tally"), `${labels}, ${count(progress.steps)} of ${count(progress.step_budget)} ${progress.unit}`);
+    write(this.find(".tally"), `${tally(progress.labels, progress.label_budget, "labels")}, ${tally(progress.steps, progress.step_budget, progress.unit)}`);
   }
 }
 
@@ -178,6 +175,7 @@ export function mount(parent, model, { floating }) {
   shadow.innerHTML = TEMPLATE;
   shadow.querySelector("style").textContent = model.get("styles");
   parent.append(host);
+  document.dispatchEvent(new Event("rlhp-player"));
 
   const root = shadow.querySelector(".root");
   const view = new NotebookView(root, model);
@@ -220,6 +218,8 @@ export function mount(parent, model, { floating }) {
     view.player.close();
     host.remove();
   }
+  // One that has ended in a corner would cover the next.
+  document.addEventListener("rlhp-player", () => floating && (view.ending || view.silent) && unmount(), { signal: leaving.signal });
   root.querySelector(".quit").onclick = () => view.quit();
   root.querySelector(".close").onclick = unmount;
   end();

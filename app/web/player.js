@@ -10,7 +10,7 @@ const KEYS = {
   ArrowLeft: "left", 1: "left", ArrowRight: "right", 2: "right", ArrowUp: "tie", t: "tie",
   ArrowDown: "skip", s: "skip", r: "replay", u: "undo", " ": "pause",
 };
-const SAID = { left: "You chose left.", right: "You chose right.", tie: "You called a tie.", skip: "You skipped a pair." };
+const SAID = { left: "You chose the left-hand clip.", right: "You chose the right-hand clip.", tie: "You called a tie.", skip: "You skipped a pair." };
 
 const side = (name) => `
   <figure class="side" data-side="${name}" aria-label="${name} clip">
@@ -42,6 +42,7 @@ const TEMPLATE = `
   <div class="footer"><p class="said" role="status"></p>${button("undo", "Undo", ["U", "U"])}</div>`;
 
 export const count = (number) => number.toLocaleString("en");
+export const tally = (done, budget, unit) => `${count(done)} ${done > budget ? "" : `of ${count(budget)} `}${unit}`;
 
 /** Text that has not changed is left alone, so that it stays selected and is not read aloud again. */
 export function write(element, text) {
@@ -62,6 +63,7 @@ export class Player {
   #seenFrom = Infinity; // when it may be answered
   #startedAt = 0;
   #episodesTask = ""; // what a data set says that the clips are of
+  #giveBackKeys;
   #closing = new AbortController();
 
   constructor(root, { onAnswer, onUndo, ownsPage }) {
@@ -131,6 +133,7 @@ export class Player {
     if (action === "pause") return synced.paused ? synced.play() : synced.pause();
     if (performance.now() < this.#seenFrom) return this.say("Not counted: too quick. Watch this pair first.", true, action);
     this.say(SAID[action], false, action);
+    if (this.find(".task").matches(":focus")) this.#giveBackKeys(this.find(".task"));
     this.show(null);
     this.onAnswer(action, (performance.now() - this.#startedAt) / 1000);
   }
@@ -150,13 +153,14 @@ export class Player {
     // A menu that was closed with no change keeps the focus and sends no event, so it gets only the key that opens it.
     if (target === this.speed) return key === " " || isOpen(target);
     if (target === this.scrubber) return key.startsWith("Arrow");
+    if (target === this.find(".task")) return [" ", "ArrowUp", "ArrowDown"].includes(key); // someone who reads it scrolls
     return target.isContentEditable || target.matches?.(key === " " ? "input, textarea, select, button" : "input, textarea, select");
   }
 
   #listen(ownsPage) {
     const { root, element, scrubber, speed } = this;
     const on = (target, type, handler) => target.addEventListener(type, handler, { capture: true, signal: this.#closing.signal });
-    const giveBackKeys = (control) => (ownsPage ? control.blur() : root.focus({ preventScroll: true }));
+    const giveBackKeys = (this.#giveBackKeys = (control) => (ownsPage ? control.blur() : root.focus({ preventScroll: true })));
 
     on(window, "keydown", (event) => (ownsPage || root.matches(":focus-within")) && this.#onKey(event));
     on(document, "visibilitychange", () => {

@@ -21,8 +21,8 @@ export class QueryClient {
   pairs = []; // { id, key, clips, synced }; the first is on screen once it has loaded
   progress = null;
   notice = null; // what to say while there is no pair
-  agents = { first: null, latest: null };
-  trouble = null; // { kind: "offline" | "busy" | "refused" | "elsewhere" | "codec", text }
+  agents = { first: null, latest: null, trained: false };
+  trouble = null; // { kind: "offline" | "busy" | "refused" | "taken" | "elsewhere" | "codec", text }
   activeAt = performance.now();
   #undoable = [];
   #waiting = new Set(); // answers to another copy of the run. They are tried again once the server has been away
@@ -32,8 +32,8 @@ export class QueryClient {
   #again = false;
   #closed = false;
 
-  constructor({ run, name }, { onChange, onRefusal }) {
-    Object.assign(this, { name, onChange, onRefusal, outbox: new Outbox(run, name) });
+  constructor({ run, name }, { onChange, onOutcome }) {
+    Object.assign(this, { name, onChange, onOutcome, outbox: new Outbox(run, name) });
   }
 
   get unsent() {
@@ -109,12 +109,12 @@ export class QueryClient {
     for (const [receipt, result] of Object.entries(reply.results)) {
       if (result.waits) this.#waiting.add(receipt);
       else this.outbox.remove(receipt);
-      if (result.refused) this.onRefusal(result.refused);
+      if (result.refused || result.said) this.onOutcome(result.refused ?? result.said, Boolean(result.refused));
     }
     if (this.#closed) return;
     if (this.trouble?.kind !== "codec") this.trouble = null;
     [this.progress, this.notice, this.#undoable] = [reply.progress, reply.notice, reply.undoable];
-    this.agents = { first: reply.first_agent, latest: reply.agent };
+    this.agents = { first: reply.first_agent, latest: reply.agent, trained: reply.has_trained };
 
     const answered = new Set(this.unsent.map(({ query }) => query)); // while the request was under way
     const stillAsking = reply.progress.labels < reply.progress.label_budget;

@@ -97,7 +97,7 @@ def evaluate(
 ) -> Evaluation:
     seeds = range(seed, seed + episodes)
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+        torch.default_generator.manual_seed(seed)  # the CPU's alone, where a loaded policy runs
         played = play_episodes(policy, env_factory, env_info, seeds, deterministic=not stochastic, keep=False)
         returns, successes = zip(*((sum(one.true_rewards), one.success) for one in played), strict=True)
     if suite_of_id(env_factory.name.rpartition(":")[2]).pays_on_success:

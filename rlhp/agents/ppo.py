@@ -27,9 +27,10 @@ FRESH_START = 0.1  # the factor, where it is another reward altogether
 
 
 def make_ppo(env: VecEnv, view: AgentView, settings: PpoSettings, *, seed: int) -> PPO:
+    device = choose_device("ppo", settings, env.observation_space)
     return FastPPO(
         NormalizedPolicy,
-        through(view, env),
+        through(view, env, device=device),
         learning_rate=settings.learning_rate,
         n_steps=settings.n_steps,
         batch_size=min(settings.batch_size, settings.n_steps * settings.n_envs),
@@ -41,7 +42,7 @@ def make_ppo(env: VecEnv, view: AgentView, settings: PpoSettings, *, seed: int) 
         target_kl=settings.target_kl,
         policy_kwargs=policy_kwargs(view, settings.net_arch) | {"log_std_init": settings.log_std_init},
         seed=seed,
-        device=choose_device("ppo", settings, env.observation_space),
+        device=device,
     )
 
 

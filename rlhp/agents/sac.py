@@ -39,9 +39,10 @@ class SACLearner(BuiltInLearner):
             math.ceil(STEPS_BETWEEN_UPDATES / settings.n_envs),
             settings.updates_per_step,
         )
+        device = choose_device("sac", settings, collector.env.observation_space)
         model = FastSAC(
             NormalizedSACPolicy,
-            through(view, collector.env),
+            through(view, collector.env, device=device),
             learning_rate=settings.learning_rate,
             buffer_size=replay_steps(config, collector.env_info),
             learning_starts=min(RANDOM_STEPS, config.steps // 10),
@@ -51,7 +52,7 @@ class SACLearner(BuiltInLearner):
             ent_coef=FIRST_ALPHA,
             policy_kwargs=policy_kwargs(view, settings.net_arch),
             seed=collector.seed,
-            device=choose_device("sac", settings, collector.env.observation_space),
+            device=device,
         )
         model.log_ent_coef = torch.tensor([math.log(FIRST_ALPHA)])  # tuned in `FastSAC`, without SB3's optimiser
         model.return_steps = settings.n_steps

@@ -29,11 +29,12 @@ def _sb3_flattens(key: str | None, part: spaces.Space) -> bool:
 
 
 @torch.no_grad()
-def write_sb3_zip(policy: BuiltInPolicy, path: Path) -> None:
+def write_sb3_zip(policy: BuiltInPolicy, path: Path) -> bool:
     """The normalisation and the action scaling are folded into the layers beside them.
 
     Where SB3's own classes will not do, ours go along by value. Its CNN needs images of 36 pixels or more.
     SAC's critics are not of SB3's shape, so those in the zip are untrained.
+    Returns whether the zip has a view, which an environment must be wrapped in to train it further.
     """
     ours, view, ppo = copy.deepcopy(policy), policy.view, isinstance(policy, NormalizedPolicy)
     shell, kwargs, parts = spaces_only(view.spaces), policy_kwargs(view, policy.net_arch), spaces.parts(view.spaces[0])
@@ -62,3 +63,4 @@ def write_sb3_zip(policy: BuiltInPolicy, path: Path) -> None:
             cloudpickle.register_pickle_by_value(module)
             stack.callback(cloudpickle.unregister_pickle_by_value, module)
         model.save(path)
+    return not isinstance(kind, str)

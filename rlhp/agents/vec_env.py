@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper
 
-from rlhp.agents.views import AgentView
+from rlhp.agents.views import AgentView, in_single_precision
 from rlhp.envs.recording import Episode, Recorder, batch_of_one, require_finite
 from rlhp.errors import InputError, RlhpError
 from rlhp.types import Observations, RewardFunction, StepCounter, tree_index, tree_map
@@ -156,8 +157,29 @@ class ViewVecEnv(VecEnvWrapper):
         return self._seen, rewards, dones, infos
 
 
-def through(view: AgentView, env: VecEnv) -> VecEnv:
-    return env if view.changes_nothing else ViewVecEnv(env, view)
+class SinglePrecisionVecEnv(VecEnvWrapper):
+    """Stable-Baselines3 sends observations to the device as they are, and Apple's GPUs take no doubles."""
+
+    def __init__(self, venv: VecEnv) -> None:
+        super().__init__(venv, _single_space(venv.observation_space))
+
+    def reset(self) -> Observations:
+        return in_single_precision(self.venv.reset())
+
+    def step_wait(self) -> Any:
+        observations, *others = self.venv.step_wait()
+        return in_single_precision(observations), *others
+
+
+def _single_space(space: Any) -> Any:
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict({key: _single_space(part) for key, part in space.items()})
+    return spaces.Box(*map(in_single_precision, (space.low, space.high))) if space.dtype == np.float64 else space
+
+
+def through(view: AgentView, env: VecEnv, *, device: str = "cpu") -> VecEnv:
+    env = env if view.changes_nothing else ViewVecEnv(env, view)
+    return env if device == "cpu" else SinglePrecisionVecEnv(env)
 
 
 def _require_numbers(actions: np.ndarray) -> None:

@@ -7,6 +7,7 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import torch
 from gymnasium import spaces
@@ -41,7 +42,7 @@ class AgentView:
         self._changed = [key for key in seen if seen[key] is not self._parts[key]]
         if isinstance(observations, spaces.Dict) and self._changed:
             observations = spaces.Dict(seen)
-        self.spaces = seen.get(None, observations), _zero_based(actions)
+        self.spaces = seen.get(None, observations), _flat_actions(actions)
         self._rounds = isinstance(actions, spaces.Box) and actions.low.dtype.kind != "f"
         self._calls_without_state = 0
 
@@ -102,10 +103,18 @@ class AgentView:
     def act(self, chosen: np.ndarray) -> np.ndarray:
         """The environment's actions for the algorithm's."""
         space = self.env_spaces[1]
+        if isinstance(space, spaces.MultiBinary):
+            return chosen.reshape(*chosen.shape[:-1], *space.shape)
         return as_action(space, chosen) if self._rounds else chosen + getattr(space, "start", 0)
 
     def unact(self, executed: np.ndarray) -> np.ndarray:
+        if isinstance(self.env_spaces[1], spaces.MultiBinary):
+            return executed.reshape(-1, *self.spaces[1].shape)
         return executed - getattr(self.env_spaces[1], "start", 0)
+
+    def wrap(self, env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
+        """The environment as this agent trains on it."""
+        return _ViewedEnv(env, self)
 
     def predict(
         self, predict: Callable[..., Any], observation: Any, state: Any, episode_start: Any, deterministic: bool
@@ -132,12 +141,50 @@ class AgentView:
         return np.asarray(self.act(chosen[0] if single else chosen)), state
 
 
+class _ViewedEnv(gym.Wrapper[Any, Any, Any, Any]):
+    def __init__(self, env: gym.Env[Any, Any], view: AgentView) -> None:
+        super().__init__(env)
+        self.observation_space, self.action_space = view.spaces
+        self._view, self._keys = view, list(parts(view.env_spaces[0]))
+        self._seen: Observations = None
+
+    def _observe(self, observation: Any, before: Observations) -> Observations:
+        if self._keys == [None]:
+            self._seen = self._view.observe(np.asarray(observation)[None], before)
+            return self._seen[0]
+        flat = pick(observation, map(str, self._keys))
+        self._seen = self._view.observe({key: np.asarray(one)[None] for key, one in flat.items()}, before)
+        return {key: one[0] for key, one in self._seen.items()}
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        return self._observe(observation, None), info
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(self._view.act(np.asarray(action))[()])
+        return self._observe(observation, self._seen), reward, terminated, truncated, info
+
+
+def _flat_actions(space: Space) -> Any:
+    """Stable-Baselines3 takes a MultiBinary only if it was made from one number."""
+    if isinstance(space, spaces.MultiBinary) and not isinstance(space.n, int):
+        return spaces.MultiBinary(spaces.flatdim(space))
+    return _zero_based(space)
+
+
 def _zero_based(space: Space) -> Any:
     if isinstance(space, spaces.Discrete) and space.start:
         return spaces.Discrete(space.n)
     if isinstance(space, spaces.MultiDiscrete) and (space.start.any() or space.nvec.ndim > 1):
         return spaces.MultiDiscrete(space.nvec.ravel())
     return space
+
+
+def in_single_precision(observations: Any) -> Any:
+    """Networks work in 32 bits, and Apple's GPUs take nothing longer."""
+    if isinstance(observations, dict):
+        return {key: in_single_precision(one) for key, one in observations.items()}
+    return observations.astype(np.float32) if getattr(observations, "dtype", None) == np.float64 else observations
 
 
 class _Viewed(BasePolicy):
@@ -153,6 +200,9 @@ class _Viewed(BasePolicy):
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
     ) -> tuple[np.ndarray, Any]:
         return self.view.predict(super().predict, observation, state, episode_start, deterministic)
+
+    def obs_to_tensor(self, observation: Any) -> Any:
+        return super().obs_to_tensor(in_single_precision(observation))
 
 
 class ViewedActorCritic(_Viewed, ActorCriticPolicy):

@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from rlhp.api.preflight import require_suitable_agent, text_left_out
+from rlhp.api.preflight import require_no_instructions, require_suitable_agent, text_left_out
 from rlhp.config import Config, n_envs, named_in
 from rlhp.envs import spaces
 from rlhp.envs.copies import process_count
@@ -17,6 +17,7 @@ from rlhp.envs.sizing import clip_steps, resolve
 from rlhp.errors import InputError
 from rlhp.filming.renderer import Renderer
 from rlhp.filming.worker import Job
+from rlhp.storage import files
 from rlhp.training.memory import needs_to_train, require_room
 
 MANY_ACTIONS = 3
@@ -33,6 +34,7 @@ def check(settings: Mapping[str, Any], sample: Path) -> Iterator[tuple[str, str]
         config = resolve(config, env_info, chosen=named_in(settings))
         steps, fps = clip_steps(config, env_info), config.video.fps or env_info.fps
         yield "Observations", spaces.summary(env_info.observation_space)
+        require_no_instructions(config, env_info)
         if env_info.left_out:
             yield "", text_left_out(env_info)
         if env_info.beyond_bounds:
@@ -47,7 +49,9 @@ def check(settings: Mapping[str, Any], sample: Path) -> Iterator[tuple[str, str]
         replay = "exact, from a seed" if env_info.replays else "not from a seed, so clips will be filmed live"
         yield "Replay", replay
         yield "Clips", f"{steps:,} steps, which is {steps / fps:.1f} s at {fps:g} a second"
-        with Renderer(Job(env_factory, config.video, steps, env_info.episode_steps, sample.absolute())) as renderer:
+        with Renderer(
+            Job(env_factory, config.video, steps, env_info.episode_steps, files.with_folders(sample.absolute()))
+        ) as renderer:
             works = "works, under Xvfb" if renderer.backend.needs_x else "works without a display"
             yield "Rendering", works if renderer.sees_motion else "gives a picture that never changes"
         yield "Sample clip", str(sample)

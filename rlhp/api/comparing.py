@@ -13,7 +13,7 @@ import torch
 
 from rlhp.agents.evaluation import actor_of
 from rlhp.algorithms.asking import Asker
-from rlhp.api.console import PARTING_SECONDS, Console
+from rlhp.api.console import PARTING_SECONDS, Console, forget_stop
 from rlhp.api.contenders import Entrant, entered, place_of
 from rlhp.api.paths import PathLike
 from rlhp.app.launch import Page
@@ -29,7 +29,7 @@ from rlhp.filming.matches import Matches
 from rlhp.filming.renderer import Renderer
 from rlhp.filming.worker import Job
 from rlhp.queries.teachers import teacher_for
-from rlhp.storage import comparison, labels, queries, rounds
+from rlhp.storage import comparison, labels, queries
 from rlhp.storage import settings as stored_settings
 from rlhp.storage.comparison import Contest, Result
 from rlhp.storage.database import require_sound
@@ -41,6 +41,7 @@ from rlhp.training.session import Session, reporting
 from rlhp.types import Quit
 
 DEFAULTS = {"labels": 50, "video": {"seconds": 15}}
+WHOLE_UP_TO_SECONDS = 30  # an episode that is no longer is shown whole, unless the user says otherwise
 FIXED = (*ENVIRONMENT, "seed", "video.")  # once there are answers, since these make the pairs
 USABLE = (*FIXED, "task", "labels", "labeler", "teacher.")
 log = logging.getLogger(__name__)
@@ -76,6 +77,7 @@ def compare(
     _require_usable(settings)
     with contextlib.ExitStack() as stack:
         stack.enter_context(folder.claimed(or_comparison=True))
+        forget_stop(folder)
         before = _contest_so_far(folder, sources, stochastic=stochastic)
         so_far = (before.first, before.second) if before else (None, None)
         first, second = (
@@ -83,12 +85,20 @@ def compare(
             for source, one in zip(sources, so_far, strict=True)
         )
         contest = before or Contest(first.contender, second.contender, stochastic)
+        stored = folder.read_config() if before else None
         config = _resumed(folder, settings) if before else _new_config(first, second, settings)
         named = [key for key in ENVIRONMENT if trust or getattr(config, key) == settings.get(key)]
         env_factory = EnvFactory.of(config, named=named)
         page = stack.enter_context(Page(folder, console.page)) if config.labeler == "browser" else None
         env_info = stack.enter_context(inspected(env_factory))
         config = updated(config, {"video": {"fps": config.video.fps or env_info.fps}})
+        seconds = env_info.episode_steps / (config.video.fps or env_info.fps)
+        if (
+            not before
+            and "video.seconds" not in named_in(settings)
+            and config.video.seconds < seconds <= WHOLE_UP_TO_SECONDS
+        ):
+            config = updated(config, {"video": {"seconds": seconds}})
         new_actors = (
             functools.partial(
                 actor_of, one.source.policy((env_factory.name, env_info)), deterministic=not contest.stochastic
@@ -96,9 +106,11 @@ def compare(
             for one in (first, second)
         )
         steps = clip_steps(config, env_info)
-        matches = Matches(folder, (next(new_actors), next(new_actors)), steps, config.seed, env_info.replays)
+        matches = Matches(
+            folder, (next(new_actors), next(new_actors)), steps, env_info.episode_steps, config.seed, env_info.replays
+        )
         if not before:
-            _warn_of_limits(config, env_info, steps)
+            _warn_of_surprises(contest, config, env_info)
         renderer = stack.enter_context(_renderer(matches, config, env_factory, env_info)) if page else None
 
         # Every check has passed: only now is anything written.
@@ -108,14 +120,12 @@ def compare(
         first.keep(folder)
         second.keep(folder)
         db = stack.enter_context(folder.connect())
-        stored_settings.note_command(db, folder.read_config(), settings)
-        folder.write_config(config)
+        config = stored_settings.store_command(folder, db, stored or folder.read_config(), config, settings)
         Videos(folder).forget_failures()
-        rounds.forget_requests(db)
         snapshots = stack.enter_context(Snapshots(folder, db))
         session = Session(folder, db, config, renderer, [console.show_progress], console.stop, snapshots, judging=True)
         with contextlib.suppress(KeyboardInterrupt, Quit), reporting(session):
-            session.report("starting", "Starting up.")
+            session.report_start()
             if page:
                 page.start(console.show_links)
                 session.watchers.append(lambda _: page.supervise())
@@ -189,12 +199,9 @@ def _resumed(folder: RunFolder, settings: Mapping[str, Any]) -> Config:
     return config
 
 
-def _warn_of_limits(config: Config, env_info: EnvInfo, steps: int) -> None:
-    if steps < env_info.episode_steps:
-        log.warning(
-            "A pair shows the first %s of an episode's %s steps. For more, raise video.seconds from %g with --set.",
-            *(f"{steps:,}", f"{env_info.episode_steps:,}", config.video.seconds),
-        )
+def _warn_of_surprises(contest: Contest, config: Config, env_info: EnvInfo) -> None:
+    if contest.first.digest == contest.second.digest:
+        log.warning("%s and %s are the same agent, so neither should win.", contest.first.name, contest.second.name)
     if not env_info.replays:
         log.warning(
             "%s does not repeat an episode from its seed, so a pair's two may start differently. The result still "
@@ -231,10 +238,10 @@ def _ask_teacher(session: Session, matches: Matches, env_factory: EnvFactory, en
     asker = Asker(session, teacher_for(config, sum(labels.totals(db))))
     lots = np.random.default_rng([config.seed, queries.asked(db), 1])
     with contextlib.closing(make_copies(env_factory, env_info, 1)) as copies, torch.random.fork_rng(devices=[]):
-        torch.manual_seed(int(lots.integers(2**31)))
+        torch.default_generator.manual_seed(int(lots.integers(2**31)))
         env = Recorder(copies.envs[0], lots)
         while session.labels < session.config.labels:
             if not queries.pending(db):
-                matches.add(db, lambda actor, seed: env.play(actor, steps=matches.steps, seed=seed).clip(), lots)
+                matches.add(db, functools.partial(matches.play_unfilmed, env), lots)
             asker.ask_next()
     session.report("finished", ranked_message(session.labels))

@@ -5,12 +5,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rlhp.api.paths import PathLike, on_disk
-from rlhp.config import Config, flatten, updated
-from rlhp.errors import InputError
+from rlhp.config import ENVIRONMENT, Config, flatten, updated
+from rlhp.envs import spaces
+from rlhp.envs.display import inspected
+from rlhp.envs.factory import EnvFactory
+from rlhp.errors import InputError, RlhpError
 from rlhp.exchange import importing
 from rlhp.exchange.demonstrations import without_time_feature
 from rlhp.exchange.label_tables import Side
 from rlhp.storage import copies, files, snapshots
+from rlhp.storage.environment import Spaces
 from rlhp.storage.folder import RunFolder
 from rlhp.storage.remote import Remote, is_url
 from rlhp.storage.transfer import Tally
@@ -37,15 +41,34 @@ def import_files(
     def prepare(found: Episodes) -> Episodes:
         return without_time_feature(found, "the episodes") if drop else found
 
+    def check(config: Config, stored: Spaces) -> None:
+        named = [key for key in ENVIRONMENT if key in settings]
+        if named and config.env and (found := _spaces_of(config, named=ENVIRONMENT if trust else named)):
+            try:
+                importing.agree(stored, found, name=f"{config.env}, with this {named[0]},")
+            except InputError as error:
+                raise InputError(
+                    f"{error}\nLabels are of the spaces that they were given in. Nothing was imported."
+                ) from None
+
     with contextlib.ExitStack() as stack:
         paths = [stack.enter_context(on_disk(place)) for place in places]
         addresses = {path: str(place) for path, place in zip(paths, places, strict=True) if is_url(place)}
-        options = importing.Options(one_means, trust, prepare, track, addresses)
+        options = importing.Options(one_means, trust, prepare, track, addresses, check)
         tally = importing.import_files(folder, paths, settings, options)
     files.remove_orphans(folder.path)
     with folder.connect() as db:
         snapshots.Snapshots(folder, db).take()
     return tally
+
+
+def _spaces_of(config: Config, *, named: Sequence[str]) -> Spaces | None:
+    """None where the environment cannot be made on this machine, which an import does not need."""
+    try:
+        with inspected(EnvFactory.of(config, named=named)) as env_info:
+            return Spaces(list(map(spaces.to_json, env_info.spaces)))
+    except RlhpError:
+        return None
 
 
 def push(run: PathLike, url: str) -> copies.Moved:

@@ -52,11 +52,14 @@ def export(run: PathLike, target: PathLike, *, track: Track = untracked) -> list
         RunFolder(into).write_config(updated(config, places))
         if own.with_reward:
             own.with_reward.only("reward").write(into / exports.REWARD)
+        wrap = False
         if own.with_policy:
             own.with_policy.only("policy").write(into / exports.POLICY)
-            _write_zip(own.with_policy, into / exports.PLAIN_POLICY)
+            wrap = _write_zip(own.with_policy, into / exports.PLAIN_POLICY)
             _write_reel(folder, db, config, own.with_policy, into)
-        write_card(into, config, read_status(folder, db), labelers=team.training_counts(db), versions=versions)
+        write_card(
+            into, config, read_status(folder, db), labelers=team.training_counts(db), versions=versions, wrap=wrap
+        )
         exports.write_manifest(db, into, labels=count)
         return sorted(path.name for path in into.iterdir())
 
@@ -80,15 +83,19 @@ def _with_scores(
         yield recorded
 
 
-def _write_zip(saved: Checkpoint, path: Path) -> None:
+def _write_zip(saved: Checkpoint, path: Path) -> bool:
+    """Whether Stable-Baselines3 needs the environment wrapped, to train it further."""
+    if not is_python_object(saved.agent):
+        return write_sb3_zip(cast(BuiltInPolicy, saved.policy()), path)
     if saved.needs_agent:
         log.warning("The export has no %s, since the policy has classes of your own in it.", path.name)
-    elif is_python_object(saved.agent):
-        saved.own_algorithm().save(path)
-        if not saved.view.changes_nothing:
-            log.warning("%s counts categories from 0 and rounds no action, unlike rlhp.load_policy.", path.name)
+    elif not saved.view.changes_nothing:
+        log.warning(
+            "The export has no %s, since it would mistake this environment's categories or whole numbers.", path.name
+        )
     else:
-        write_sb3_zip(cast(BuiltInPolicy, saved.policy()), path)
+        saved.own_algorithm().save(path)
+    return False
 
 
 def _write_reel(folder: RunFolder, db: Database, config: Config, newest: Checkpoint, into: Path) -> None:

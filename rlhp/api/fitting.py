@@ -3,8 +3,9 @@
 import functools
 import logging
 from collections.abc import Mapping
-from typing import Any, TypedDict
+from typing import Any
 
+from rlhp.accuracy import Accuracy, accuracy_of
 from rlhp.algorithms.datasets import EncodedClips
 from rlhp.api import scoring
 from rlhp.api.paths import PathLike
@@ -22,9 +23,8 @@ from rlhp.types import prefixed
 log = logging.getLogger(__name__)
 
 
-class Fit(TypedDict):
+class Fit(Accuracy):
     labels: int
-    accuracy: float | None
 
 
 def _of_video(run: PathLike, settings: Mapping[str, Any]) -> Fit:
@@ -32,7 +32,9 @@ def _of_video(run: PathLike, settings: Mapping[str, Any]) -> Fit:
     if settings:
         raise InputError("This run has only video, which rlhp score fits. Give the settings to that.")
     summary = scoring.score(run, {})[0]
-    return Fit(labels=summary.labels, accuracy=summary.accuracy)
+    with RunFolder.open(run).connect() as db:
+        decisive = sum(one.p_left != 0.5 for one in labels.training_set(db))
+    return Fit(labels=summary.labels, **accuracy_of([] if summary.accuracy is None else [summary.accuracy] * decisive))
 
 
 def fit(run: PathLike, settings: Mapping[str, Any]) -> Fit:
@@ -67,5 +69,7 @@ def fit(run: PathLike, settings: Mapping[str, Any]) -> Fit:
         net.fit(everything)
         state, after_round = prefixed("reward", net.state_dict()), last.number if last else 0
         Checkpoint.of(env_spaces, config, state, steps=0, after_round=after_round).write(folder.fitted_reward)
-    accuracy = cross_validate(make_net, data, seed=config.seed)
-    return Fit(labels=len(given), accuracy=accuracy)
+    with folder.connect() as db:
+        ids = sorted({clip for one in given for clip in (one.left_clip, one.right_clip)})  # in the order of `data`
+        hits = cross_validate(make_net, data, (clips.load_clip(db, one) for one in ids), seed=config.seed)
+    return Fit(labels=len(given), **accuracy_of(hits))

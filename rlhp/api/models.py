@@ -20,8 +20,8 @@ from rlhp.errors import InputError, without_secrets
 from rlhp.exchange.episodes import require_replaceable, write_episodes
 from rlhp.exchange.minari_sets import write_minari
 from rlhp.interfaces import MakeAgent, MakeRewardModel
-from rlhp.rewards.base import RewardNet
 from rlhp.storage.remote import Remote, is_url
+from rlhp.training.checkpoints import Checkpoint
 from rlhp.types import Observations
 
 VIDEOS = (".mp4", ".gif", ".webm", ".mov", ".avi", ".mkv")
@@ -30,17 +30,22 @@ VIDEOS = (".mp4", ".gif", ".webm", ".mov", ".avi", ".mkv")
 class Reward:
     """A learned reward, with its normalisation."""
 
-    def __init__(self, net: RewardNet) -> None:
-        self._net, self._spaces = net, net.spaces
-        self._reward = net.reward_function(np.float64)  # so that a step's reward does not depend on its batch
+    def __init__(self, saved: Checkpoint, reward_model: MakeRewardModel | None) -> None:
+        self._made_of, self._spaces = (saved.only("reward"), reward_model), saved.spaces
+        self._net = saved.reward(reward_model)
+        self._reward = self._net.reward_function(np.float64)  # so that a step's reward does not depend on its batch
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It is loaded anew, since pickle cannot take its functions."""
+        return type(self), self._made_of
 
     def predict(
         self, observations: Observations, actions: Any, next_observations: Observations, *, terminated: Any = None
     ) -> np.ndarray:
         """The rewards, of shape (N,), for N raw observations, actions and next observations.
 
-        `terminated` says which of those steps terminated their episode, as N booleans. Pass it where episodes can
-        end early: without it none did, and what the labels said of a crash or of reaching a goal is left out.
+        `terminated` says which of those steps terminated their episode, as N booleans. It is needed where the reward
+        values endings, such as a crash or reaching a goal.
         """
         return self._reward(*self._as_batch(observations, actions, next_observations, terminated))
 
@@ -73,6 +78,11 @@ class Reward:
         if len(counts) > 1:
             raise InputError(f"A reward needs as many actions as observations, but got {sorted(counts)} rows.")
         count = counts.pop()
+        if terminated is None and self._net.values_endings:
+            raise InputError(
+                "This reward values how an episode ends, so it must be told which steps ended theirs. Add terminated=, "
+                "with a boolean for each step, as step() returned it."
+            )
         terminated = np.zeros(count, bool) if terminated is None else np.asarray(terminated)
         if terminated.shape != (count,) or not np.isin(terminated, (0, 1)).all():
             raise InputError(f"terminated must be {count} booleans, one for each action, but is {terminated!r:.80}.")
@@ -99,7 +109,7 @@ def load_reward(source: PathLike, *, reward_model: MakeRewardModel | None = None
         raise InputError(f"{source} has no learned reward. One comes from rlhp train, rlhp fit, or GAIL.")
     given = own_parts.reward_name(reward_model, saved.spaces) if reward_model else None
     own_parts.require_same_reward(given, saved.reward_settings.kind)
-    return Reward(saved.reward(reward_model))
+    return Reward(saved, reward_model)
 
 
 def evaluate(

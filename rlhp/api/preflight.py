@@ -99,6 +99,17 @@ def warn_of_unused(config: Config, named: list[str]) -> None:
         log.warning("The demonstrations teach the reward. Only a built-in agent also starts as their clone.")
 
 
+def require_no_instructions(config: Config, env_info: EnvInfo) -> None:
+    for path, (first, second, *_) in env_info.instructions.items():
+        raise InputError(
+            f"The observation {path!r} of {env_name(config)} is text that changes with each episode, from "
+            f"{first[:60]!r} to {second[:60]!r}. rlhp reads no text, so the agent could not know its task. Add a "
+            "wrapper that encodes it, as for MiniGrid and BabyAI: "
+            """--set 'wrappers=["minigrid.wrappers:DictObservationSpaceWrapper"]'\n"""
+            "If it does not matter, leave it out with gymnasium.wrappers:FilterObservation."
+        )
+
+
 def text_left_out(env_info: EnvInfo) -> str:
     names = " and ".join(map(repr, env_info.left_out))
     return f"The text in the observation {names} is left out: neither the agent nor the reward reads it"

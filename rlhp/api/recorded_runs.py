@@ -9,6 +9,7 @@ from typing import Any
 
 from sqlite_utils import Database
 
+from rlhp.algorithms.asking import watcher_of
 from rlhp.api.console import PARTING_SECONDS, Console
 from rlhp.app.launch import Page
 from rlhp.config import Config, flatten, named_in
@@ -19,7 +20,7 @@ from rlhp.queries.teachers import teacher_for
 from rlhp.ranking.cutter import Cutter
 from rlhp.ranking.inputs import inputs_of
 from rlhp.ranking.loop import Sitting
-from rlhp.storage import catalog, labels, queries, rounds
+from rlhp.storage import catalog, labels, queries
 from rlhp.storage import settings as stored_settings
 from rlhp.storage.database import require_sound
 from rlhp.storage.folder import RunFolder
@@ -62,13 +63,12 @@ def checked(folder: RunFolder, db: Database, settings: Mapping[str, Any]) -> tup
     return config, recorded
 
 
-def store_settings(folder: RunFolder, db: Database, config: Config, settings: Mapping[str, Any]) -> None:
-    before = folder.read_config()
+def store_settings(
+    folder: RunFolder, db: Database, before: Config, config: Config, settings: Mapping[str, Any]
+) -> None:
     if any(flatten(before)[key] != flatten(config)[key] for key in FOR_PAIRS):
         queries.withdraw_unanswered(db)
-    if config != before:
-        folder.write_config(config)
-    stored_settings.note_command(db, before, settings)
+    stored_settings.store_command(folder, db, before, config, settings)
 
 
 def label_episodes(
@@ -82,6 +82,7 @@ def label_episodes(
     with contextlib.ExitStack() as stack:
         db = stack.enter_context(folder.connect())
         require_sound(db, folder.database)
+        before = folder.read_config()
         config, recorded = checked(folder, db, settings)
         if parts.gatherer is None and config.labeler == "synthetic" and not in_browser:
             if recorded.clip(db, next(iter(recorded.entries.values()))).true_rewards is None:
@@ -93,17 +94,17 @@ def label_episodes(
         page = stack.enter_context(Page(folder, console.page)) if parts.gatherer is None else None
         if page or getattr(parts.gatherer, "needs_video", False):
             recorded.require_showable()
-        watchers = [console.show_progress, getattr(parts.gatherer, "watch", lambda _: None)]
+        watchers = [console.show_progress]
         session = Session(folder, db, config, None, watchers, console.stop, asking=True, episodes=len(recorded.entries))
+        watchers.append(watcher_of(session, parts.gatherer))
         sitting = Sitting(session, recorded, parts)
 
         # Every check has passed: only now is anything written.
-        store_settings(folder, db, config, settings)
-        rounds.forget_requests(db)
+        store_settings(folder, db, before, config, settings)
         catalog.note_size(db, len(recorded.entries))
         session.snapshots = stack.enter_context(Snapshots(folder, db))
         stack.enter_context(reporting(session))
-        session.report("starting", "Starting up.")
+        session.report_start()
         if page:
             page.start(console.show_links)
             watchers.append(lambda _: page.supervise())

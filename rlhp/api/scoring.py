@@ -48,10 +48,11 @@ def score(run: PathLike, settings: Mapping[str, Any], *, track: Track = untracke
     """It is safe beside a page or a trainer. `settings` are stored."""
     folder = RunFolder.open(run)
     with folder.connect() as db:
+        before = folder.read_config()
         config, recorded = recorded_runs.checked(folder, db, settings)
         if not labels.totals(db)[0]:
             raise InputError(f"{run} has no labels to rank its episodes by. Give some with: rlhp label {run}")
-        recorded_runs.store_settings(folder, db, config, settings)
+        recorded_runs.store_settings(folder, db, before, config, settings)
         if (stored := ranking.summary(db)) is None or stored.unreadable or not ranking.is_current(db, config):
             with fitted(folder, db, config, recorded, track) as ranker:
                 ranker.publish()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rlhp.api import actors, recorded_runs
-from rlhp.api.console import Console
+from rlhp.api.console import Console, forget_stop
 from rlhp.api.paths import PathLike
 from rlhp.app.launch import Page, PageOptions
 from rlhp.config import LIVE, named_in
@@ -16,7 +16,7 @@ from rlhp.exchange.recorded import Recorded
 from rlhp.filming.on_demand import OnDemand
 from rlhp.parts import NO_PARTS
 from rlhp.ranking.cutter import Cutter
-from rlhp.storage import files
+from rlhp.storage import files, mounts
 from rlhp.storage import settings as stored_settings
 from rlhp.storage.database import require_sound
 from rlhp.storage.folder import RunFolder
@@ -40,6 +40,7 @@ def label(path: PathLike, settings: Mapping[str, Any], console: Console, *, new_
         renew_tokens(folder)
     if recorded and not folder.has_trainer() and _can_be_shown(recorded):
         with folder.claimed():
+            forget_stop(folder)
             return recorded_runs.label_episodes(folder, settings, console, NO_PARTS, in_browser=True)
     if other := [key for key in named_in(settings) if key not in LIVE]:
         way = "Stop what is running on it first" if recorded and folder.has_trainer() else "Set it with rlhp train"
@@ -73,7 +74,7 @@ def _can_be_shown(recorded: Recorded) -> bool:
 
 
 def _serve_page(folder: RunFolder, settings: Mapping[str, Any], console: Console, recorded: Recorded | None) -> None:
-    folder.warn_if_remote()
+    mounts.require_durable(folder.path)
     with contextlib.ExitStack() as stack:
         page, db = stack.enter_context(Page(folder, console.page)), stack.enter_context(folder.connect())
         snapshots, renderer = (

@@ -1,7 +1,6 @@
 """The one loader for every SOURCE: a run, an export, or someone else's expert, wherever it is kept."""
 
 import contextlib
-import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,8 +25,6 @@ from rlhp.storage.folder import RunFolder
 from rlhp.storage.upgrades import stored_settings
 from rlhp.training import checkpoints
 from rlhp.training.checkpoints import Checkpoint
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -85,7 +82,7 @@ class RlhpSource:
             spaces.require_same(self.require_agent().spaces, env[1].spaces, owner="The policy", name=env[0])
             actions = self.require_agent().spaces[1], env[1].action_space
             if problem := spaces.other_range(*actions, owner="The policy", name=env[0]):
-                log.warning("%s", problem)  # its settings came with it, so the change may be meant
+                raise InputError(problem)
         return self.require_agent().policy(agent)
 
 

@@ -106,6 +106,6 @@ def _unpack(contents: Mapping[str, bytes], folder: Path, name: str) -> Path:
     target = next(folder / one for one in names if not (folder / one).exists())
     with files.scratch_folder(folder) as scratch:
         for file, data in contents.items():
-            files.write(inside(Path(scratch, "run"), file, "A worker"), data)
+            files.write(files.with_folders(inside(Path(scratch, "run"), file, "A worker")), data)
         Path(scratch, "run").rename(target)
     return target

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
+from rlhp.algorithms.asking import watcher_of
 from rlhp.api import actors, own_parts, preflight, recorded_runs, resuming
-from rlhp.api.console import PARTING_SECONDS, Console
+from rlhp.api.console import PARTING_SECONDS, Console, forget_stop
 from rlhp.api.demonstrations import load_demonstrations
 from rlhp.api.paths import PathLike
 from rlhp.api.runs import Run
@@ -113,6 +114,7 @@ def run_trainer(
         if folder.exists:
             with folder.connect() as db:
                 require_sound(db, folder.database)
+            forget_stop(folder)
             before = folder.read_config()
         config = stored_settings.resumed(folder, settings)
         if config.env is None and not folder.exists:
@@ -134,6 +136,8 @@ def run_trainer(
         own_parts.require_given_again(parts, config, asking=asking)
         teacher = asking and gatherer is None and config.labeler == "synthetic"
         preflight.require_suitable_agent(config, env_info)
+        if not folder.exists:
+            preflight.require_no_instructions(config, env_info)
         require_room(*needs_to_train(config, env_info))
         process_count(env_factory, env_info, n_envs(config), config.subprocesses)  # it may refuse
         resumption = resuming.review_changes(folder, config, env_factory, env_info, asking=asking, teacher=teacher)
@@ -150,18 +154,17 @@ def run_trainer(
             folder.create(config)
         db = stack.enter_context(folder.connect())
         resumption.store(db)
-        folder.write_config(config)
-        stored_settings.note_command(db, before, settings)
+        config = stored_settings.store_command(folder, db, before, config, settings)
         Videos(folder).forget_failures()
         environment.note_versions(db)
-        rounds.forget_requests(db)
         if demonstrations:
             episodes.set_demonstrations(db, demonstrations.episodes)
-        watchers = [console.show_progress, getattr(gatherer, "watch", lambda _: None)]
+        watchers = [console.show_progress]
         snapshots = stack.enter_context(Snapshots(folder, db))
         session = Session(folder, db, config, renderer, watchers, console.stop, snapshots, asking)
+        watchers.append(watcher_of(session, gatherer))
         session.counter.count = last.steps if (last := rounds.last_round(db)) else 0
-        session.report("starting", "Starting up.")
+        session.report_start()
         own_parts.warn_if_idle(parts, session.outstanding())
         if page:
             page.start(console.show_links)

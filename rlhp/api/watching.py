@@ -53,7 +53,7 @@ def watch(
         )
         with Renderer(job, more_seconds=SECONDS_A_STEP * episodes * env_info.episode_steps):
             pass
-        with files.replacing(target.expanduser()) as partial:
+        with files.replacing(files.with_folders(target.expanduser())) as partial:
             if kind == ".gif":
                 write_gif(video, partial)
             else:

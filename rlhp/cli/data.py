@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 import typer
 from tabulate import tabulate
 
+from rlhp.accuracy import in_words
 from rlhp.cli.options import Json, RunPath, Sets, Trust, counted, settings_from, show
 from rlhp.cli.terminal import printable, stdout_to_stderr, track
 from rlhp.errors import without_secrets
@@ -71,10 +72,17 @@ def fit(run: RunPath, sets: Sets = None, as_json: Json = False) -> None:
     from rlhp.api import fitting
 
     def lines(found: Mapping[str, Any]) -> dict[str, str]:
-        accuracy = "unknown: that takes two pairs or more, and one that is not a tie"
-        if found["accuracy"] is not None:
-            accuracy = f"{found['accuracy']:.1%} on decisive pairs, cross-validated"
-        return {"Labels": f"{found['labels']:,}", "Accuracy": accuracy}
+        table = {"Labels": f"{found['labels']:,}"}
+        if found["accuracy"] is None:
+            return table | {
+                "Cross-validated": "unknown: that takes two pairs that share no step, and one that is no tie"
+            }
+        return table | {
+            "Cross-validated": in_words(
+                found, "labels, each predicted by a fit to clips that share no step with its own"
+            ),
+            "": "These fits also saw later labels, unlike those behind the accuracy that rlhp status gives.",
+        }
 
     show(lambda: fitting.fit(run, settings_from(None, sets)), lines, as_json)
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from rlhp.accuracy import in_words
 from rlhp.cli.options import (
     Agent,
     ConfigFile,
@@ -45,12 +46,13 @@ def check(
 def status(run: RunPath, as_json: Json = False) -> None:
     """Say where a run stands."""
     from rlhp.api.runs import open_run
+    from rlhp.types import tally
 
     def lines(found: Mapping[str, Any]) -> dict[str, str]:
         table = {"State": f"{found['state']}. {found['message']}", "Environment": found["env"] or "none"}
         if found["label_budget"]:
             waiting = f"{found['skips']:,} skipped, {found['pending']:,} pending"
-            table["Labels"] = f"{found['labels']:,} of {found['label_budget']:,} ({waiting})"
+            table["Labels"] = f"{tally(found['labels'], found['label_budget'], '')}({waiting})"
         if found["marks"]:
             table["Marks"] = f"{found['marks']:,}, beside the labels"
         if found["automatic_pairs"]:
@@ -58,9 +60,9 @@ def status(run: RunPath, as_json: Json = False) -> None:
         if found["episodes"]:
             table["Episodes"] = f"{found['episodes']:,}, to be ranked by rlhp score"
         else:
-            table["Steps"] = f"{found['steps']:,} of {found['step_budget']:,}, in {counted(found['rounds'], 'round')}"
+            table["Steps"] = f"{tally(found['steps'], found['step_budget'], '')}in {counted(found['rounds'], 'round')}"
         if found["accuracy"] is not None:
-            table["Accuracy"] = f"{found['accuracy']:.0%} of new labels predicted before training on them"
+            table["Accuracy"] = in_words(found)
         return table
 
     show(lambda: open_run(run).status(), lines, as_json)

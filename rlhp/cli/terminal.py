@@ -21,7 +21,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from rlhp.types import Progress, Value
+from rlhp.types import Progress, Value, tally
 
 INTERRUPTED = 130
 LINE_SECONDS = 5.0  # between lines, where there is no terminal to redraw
@@ -59,7 +59,7 @@ class Terminal(contextlib.AbstractContextManager["Terminal"]):
         last_word = progress.state in ("finished", "stopped")
         if progress != written and progress.state != "failed" and (last_word or time.monotonic() > when + LINE_SECONDS):
             self._written = progress, time.monotonic()
-            counts = [f"{done:,}/{total:,} {name}" for name, done, total in _counts(progress)]
+            counts = [f"{done:,}{f'/{total:,}' * (done <= total)} {name}" for name, done, total in _counts(progress)]
             typer.echo(f"[{', '.join(counts)}] {progress.message}", err=True)
 
 
@@ -72,7 +72,7 @@ def _bars(progress: Progress) -> Group:
     table = Table.grid(padding=(0, 1))
     for name, done, total in _counts(progress):
         bar = ProgressBar(total, done, width=36, complete_style="blue")
-        table.add_row(name.capitalize(), bar, f"{done:,} of {total:,}")
+        table.add_row(name.capitalize(), bar, tally(done, total, ""))
     return Group(table, Text("" if progress.state == "failed" else f"{progress.message} {progress.advice}"))
 
 

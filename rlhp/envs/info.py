@@ -3,6 +3,7 @@
 import copy
 import itertools
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ import numpy as np
 from rlhp.envs import spaces
 from rlhp.envs.factory import DEFAULT_EPISODE_STEPS, Env, EnvFactory, time_limit
 from rlhp.envs.flattening import flattener
+from rlhp.envs.nesting import Unnested
 from rlhp.envs.processes import ProcessCopies
 from rlhp.envs.recording import Actor, Episode, Recorder, same_observation
 from rlhp.envs.suites import suite_of
@@ -23,6 +25,7 @@ TRIAL_STEPS, TRIAL_SECONDS, TRIAL_BYTES = 1000, 2.0, 10**8
 HOLDS = (1, 8, 64)  # steps that a random action lasts. Only a held one reaches the edges of a space
 OFTEN = 3  # times in a trial
 ALTERNATE_STEPS = 6
+TEXT_STARTS = 12
 DEFAULT_FPS = 30.0
 IDLE_SHARE = 0.15  # an environment that computes for less of its time is waiting for something else
 
@@ -43,6 +46,7 @@ class EnvInfo:
     pays_nothing: bool
     ends_early: bool  # random actions often terminate an episode
     left_out: list[str]  # the observations that are text
+    instructions: dict[str, list[str]]  # those of them that set each episode a task of its own, with examples
     beyond_bounds: str | None
 
     @property
@@ -94,6 +98,7 @@ def inspect_env(env_factory: EnvFactory) -> EnvInfo:
             pays_nothing=not any(any(episode.true_rewards) for episode in episodes),
             ends_early=sum(episode.terminated for episode in episodes) >= OFTEN,
             left_out=getattr(env, "left_out", []),
+            instructions=_instructions(env) if isinstance(env, Unnested) and env.left_out else {},
             beyond_bounds=next(
                 filter(None, (beyond_bounds(env_spaces[0], one.clip().observations) for one in episodes)), None
             ),
@@ -125,6 +130,20 @@ def _try_out(env: Env, limit: int) -> list[Episode]:
         steps, spent = sum(map(len, episodes)), time.perf_counter() - began
         allowance = min(most - steps, max(int((TRIAL_SECONDS - spent) * steps / spent), 2 if len(episodes) < 2 else 0))
     return episodes
+
+
+def _instructions(env: Unnested) -> dict[str, list[str]]:
+    """Text that differs from one episode to the next, and stays the same within each."""
+    rng, seen = np.random.default_rng(0), defaultdict(list)
+    recorder, act = Recorder(env, rng), random_actor(env.action_space, rng)
+    for seed in range(TEXT_STARTS):
+        recorder.reset(seed=seed)
+        first = env.last_text
+        recorder.step(act(None))
+        for path, text in env.last_text.items():
+            seen[path].append((str(first[path]), str(text)))
+    steady = {path: sorted(dict(pairs)) for path, pairs in seen.items() if all(one == other for one, other in pairs)}
+    return {path: texts for path, texts in steady.items() if len(texts) > 1}
 
 
 def _own_limit(episodes: list[Episode]) -> int | None:

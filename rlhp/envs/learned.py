@@ -20,13 +20,13 @@ class LearnedReward(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
     """
 
     def __init__(self, env: gym.Env[Any, Any], reward: Any) -> None:
-        if not hasattr(reward, "predict"):
+        if (learned_on := getattr(reward, "_spaces", None)) is None:
             raise InputError(f"reward is {reward!r}. Pass the result of rlhp.load_reward(source).")
         gym.utils.RecordConstructorArgs.__init__(self, reward=reward, _disable_deepcopy=True)
         super().__init__(env)
         found = nesting.flat_space(env.observation_space, "The environment"), env.action_space
         self._paths = list(found[0]) if isinstance(found[0], gym.spaces.Dict) else None
-        spaces.require_same(getattr(reward, "_spaces", found), found, owner="The reward", name="the environment")
+        spaces.require_same(learned_on, found, owner="The reward", name="the environment")
         self._reward = reward
         self._before: Any = None
 
@@ -45,6 +45,5 @@ class LearnedReward(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
         scored = scored if np.dtype(space.dtype).kind == "f" else spaces.as_action(space, scored)
         observation, original, terminated, truncated, info = self.env.step(action)
         before, self._before = self._before, self._flat(observation)
-        ending = {"terminated": [True]} if terminated and hasattr(self._reward, "_spaces") else {}  # rlhp's own
-        paid = self._reward.predict(*map(batch_of_one, (before, scored, self._before)), **ending)
+        paid = self._reward.predict(*map(batch_of_one, (before, scored, self._before)), terminated=[bool(terminated)])
         return observation, float(paid[0]), terminated, truncated, info | {"original_reward": original}

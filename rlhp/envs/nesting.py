@@ -70,8 +70,10 @@ class Unnested(gym.ObservationWrapper[Any, Any, Any]):
         super().__init__(env)
         self.observation_space, self.left_out = flat, text_in(env.observation_space)
         self._paths = [path for path, _ in _leaves(flat)]
+        self.last_text: dict[str, Any] = {}
 
     def observation(self, observation: Any) -> dict[str, Any]:
+        self.last_text = pick(observation, self.left_out)
         return pick(observation, self._paths)
 
 

@@ -77,7 +77,7 @@ def require_supported(name: str, observation_space: Space, action_space: Space) 
         )
     if isinstance(action_space, spaces.Box) and not action_space.is_bounded():
         raise InputError(f"{name} has unbounded actions. An agent needs a Box with finite `low` and `high`.")
-    if isinstance(action_space, spaces.MultiDiscrete | spaces.MultiBinary) and len(action_space.shape) > 1:
+    if isinstance(action_space, spaces.MultiDiscrete) and len(action_space.shape) > 1:
         raise InputError(f"{name} has actions of shape {action_space.shape}. PPO needs {summary(action_space)} flat.")
 
 

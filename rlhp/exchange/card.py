@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from rlhp.accuracy import in_words
 from rlhp.config import PARTS, Config, env_name, flatten, is_python_object
 from rlhp.exchange import exports, scores
 from rlhp.storage.status import Status
@@ -24,6 +25,13 @@ CONTENTS = {
     exports.METRICS: "Steps, labels and returns for each round",
     "reel.mp4": "The first agent beside the latest",
 }
+WRAP = """This agent sees the environment otherwise than Gymnasium gives it. Its `predict` takes care of that,
+but to train it further in Stable-Baselines3, wrap the environment:
+
+```python
+env = {agent}.load("{zip}").policy.view.wrap(env)
+model = {agent}.load("{zip}", env=env)
+```"""
 
 
 def _literal(text: str, language: str = "text") -> str:
@@ -33,7 +41,7 @@ def _literal(text: str, language: str = "text") -> str:
 
 
 def write_card(
-    into: Path, config: Config, status: Status, *, labelers: Mapping[str, int], versions: Mapping[str, str]
+    into: Path, config: Config, status: Status, *, labelers: Mapping[str, int], versions: Mapping[str, str], wrap: bool
 ) -> None:
     facts = {
         "Environment": env_name(config) or "none",
@@ -51,7 +59,7 @@ def write_card(
         facts["Episodes"] = f"{status['episodes']:,}, recorded"
         del facts["Environment"], facts["Steps"]
     if status["accuracy"] is not None:
-        facts["Accuracy"] = f"{status['accuracy']:.0%} of new labels predicted before training on them"
+        facts["Accuracy"] = in_words(status)
     own = [f"`{argument}=`" for argument, key in PARTS.items() if is_python_object(flatten(config)[key])]
     agent = re.sub(r"\W", "", config.agent) if is_python_object(config.agent) else config.agent.upper()
     reward = ", reward_model=..." if is_python_object(config.reward.kind) else ""
@@ -67,7 +75,8 @@ def write_card(
             for name, what in CONTENTS.items()
             if (into / name).exists()
         ),
+        WRAP.format(agent=agent, zip=exports.PLAIN_POLICY) if wrap else "",
         "## Settings",
         _literal((into / exports.CONFIG).read_text(encoding="utf-8"), "toml"),
     ]
-    (into / exports.CARD).write_text("\n\n".join(filter(None, parts)) + "\n", encoding="utf-8", errors="replace")
+    (into / exports.CARD).write_text("\n\n".join(filter(None, parts)) + "\n", encoding="utf-8")

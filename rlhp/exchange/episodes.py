@@ -258,7 +258,10 @@ def write_episodes(path: Path, found: Episodes) -> None:
         arrays["excerpts"] = [np.array([EXCERPTS.dump_json([clip.excerpt for clip in clips]).decode()])]
     if any(clip.true_rewards is not None for clip in clips):
         arrays["rews"] = [np.full(len(one), np.nan) if one.true_rewards is None else one.true_rewards for one in clips]
-    with files.replacing(path) as partial, zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as npz:
+    with (
+        files.replacing(files.with_folders(path)) as partial,
+        zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as npz,
+    ):
         for key in spread("obs", clips[0].observations):
             pieces = (spread("obs", one.observations)[key] for one in (clips if size <= KEPT_BYTES else found.clips))
             archives.write_array(npz, key, pieces, [spread("obs", one.observations)[key] for one in clips])

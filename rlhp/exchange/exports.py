@@ -33,7 +33,9 @@ MANIFEST, CONFIG, CARD = "rlhp.json", "config.toml", "README.md"
 POLICY, PLAIN_POLICY, REWARD = "policy.safetensors", "policy_sb3.zip", "reward.safetensors"
 LABELS, HISTORY, CLIPS, METRICS = "labels.csv", "history.json", "clips.npz", "metrics.csv"
 FEATURES, MARKS = "features.npz", "marks.csv"
-LABEL_COLUMNS = "label_id query_id left_clip right_clip choice p_left labeler created_at seconds excluded corrects"
+LABEL_COLUMNS = (
+    "label_id query_id left_clip right_clip choice p_left labeler created_at seconds excluded corrects swapped"
+)
 METRIC_COLUMNS = "round steps labels learned_return true_return"
 
 

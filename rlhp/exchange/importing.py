@@ -10,7 +10,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any
 
-from filelock import FileLock
 from sqlite_utils import Database
 
 from rlhp.config import ENVIRONMENT, Config, merge
@@ -25,7 +24,7 @@ from rlhp.exchange.mark_tables import read_marks
 from rlhp.exchange.recorded import Recorded, listed
 from rlhp.exchange.video_folders import episode_file_in
 from rlhp.exchange.video_reports import Problems
-from rlhp.storage import catalog, clips, environment, episodes, history, labels, team, transfer
+from rlhp.storage import catalog, clips, environment, episodes, files, history, labels, team, transfer
 from rlhp.storage.catalog import Dataset, RecordedEpisode
 from rlhp.storage.database import snapshot_read
 from rlhp.storage.folder import RunFolder
@@ -63,6 +62,7 @@ class Options:
     prepare: Callable[[Episodes], Episodes]  # may change each file's episodes
     track: Track
     addresses: Mapping[Path, str]  # of what was fetched
+    check: Callable[[Config, environment.Spaces], None]  # a new run's settings against the data's spaces
 
 
 def import_files(folder: RunFolder, paths: Sequence[Path], settings: Mapping[str, Any], options: Options) -> Tally:
@@ -81,9 +81,11 @@ def import_files(folder: RunFolder, paths: Sequence[Path], settings: Mapping[str
             config = Config(**merge({key: inherited[key] for key in INHERITED if key in inherited}, settings))
             folder = stack.enter_context(folder.built_aside(config))
         tally = Tally()
-        with FileLock(folder.path / ".import.lock"), folder.connect() as db:
+        with files.lock(folder.path / ".import.lock"), folder.connect() as db:
             _require_no_environment(folder, deliveries)
             _agree_on_spaces(db, deliveries)
+            if new and (agreed := environment.stored_spaces(db)):
+                options.check(config, agreed)
             clips.delete_unused_imports(db)
             for delivery in deliveries:
                 _store(db, delivery, tally)
@@ -99,7 +101,7 @@ def import_files(folder: RunFolder, paths: Sequence[Path], settings: Mapping[str
 def _read_all(
     folder: RunFolder, paths: Sequence[Path], stack: contextlib.ExitStack, options: Options, problems: Problems
 ) -> Iterator[Delivery]:
-    tables, folders, files = [], [], {}
+    tables, folders, sources = [], [], {}
     for place, path in enumerate(paths):
         if (path / "run.db").exists():
             yield _from_run(RunFolder.open(path), stack)
@@ -112,13 +114,13 @@ def _read_all(
                 and (inside := episode_file_in(path))
                 and inside.resolve() not in map(Path.resolve, paths)
             ):
-                files[place] = inside
+                sources[place] = inside
         elif holds_episodes(path):
-            files[place] = path
+            sources[place] = path
         else:
             tables.append((place, path))
-    found = {place: options.prepare(read_episodes(path, trust=options.trust)) for place, path in files.items()}
-    yield from (Delivery(files[place], [one], spaces=_spaces_of(one)) for place, one in found.items())
+    found = {place: options.prepare(read_episodes(path, trust=options.trust)) for place, path in sources.items()}
+    yield from (Delivery(sources[place], [one], spaces=_spaces_of(one)) for place, one in found.items())
     named = {place: file_loaders(one) for place, one in found.items()} if tables else {}
     for place, path in folders:
         of = None if is_lerobot(path) else _nearest(found, place, path)

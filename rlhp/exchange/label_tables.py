@@ -1,17 +1,16 @@
 """A table of labels that points into a file of episodes, or a data set."""
 
 import functools
-import logging
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, TypeAlias
 
 from rlhp.errors import InputError
 from rlhp.exchange import archives, tables
+from rlhp.exchange.dates import read_time
 from rlhp.exchange.tables import Row
 from rlhp.exchange.video_folders import is_video
 from rlhp.exchange.video_reports import some
@@ -29,7 +28,6 @@ COLUMNS = (*WINDOWS, "choice", *WHOLE, "p_left", "labeler", "created_at", "secon
 BY_P_LEFT: dict[float, Choice] = {1: "left", 0: "right", 0.5: "tie"}
 MOST_ROWS = 250_000
 NOBODY = "imported"
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,7 @@ def loaders(episodes: Episodes) -> Loaders:
 
 def read_labels(path: Path, episodes: Loaders, *, one_means: Side | None, export: bool = False) -> Iterator[LabelRow]:
     """An export's table is read by its clips' numbers, though it may name the episodes that they came from too."""
-    size, count, warned, seen = 0, 0, False, set()
+    size, count, seen = 0, 0, set()
     for count, (line, cells) in enumerate(tables.read_rows(path, COLUMNS), 1):
         row = {column: cell for column, cell in cells.items() if not (export and column in WINDOWS)}
         try:
@@ -58,12 +56,6 @@ def read_labels(path: Path, episodes: Loaders, *, one_means: Side | None, export
             if (place := (clip.excerpt, len(clip))) not in seen:  # a few rows could cut any amount of clips
                 seen.add(place)
                 archives.require_size(f"With its clips, {path}", size := size + size_of(clip))
-        if row.get("created_at") and given.origin == "undated row" and not warned:
-            warned = True
-            log.warning(
-                "%s, line %d: created_at is %r, not ISO 8601 such as 2026-03-14T10:00. The import's time stands in.",
-                *(path, line, row["created_at"][:40]),
-            )
         yield LabelRow(given, is_set(row, "excluded"), _number(row.get("label_id", "")))
     if not count:
         raise InputError(f"{path} has a header but no labels.")
@@ -81,7 +73,8 @@ def _label(row: Row, episodes: Loaders, one_means: Side | None) -> Given:
     name, corrects = (" ".join(tables.as_text(row.get(key, "")).split()) for key in ("labeler", "corrects"))
     when = time_in(row, "created_at")
     label = Label(name or NOBODY, _choice(row, one_means), when or 0, _number(row.get("seconds", "")), corrects or None)
-    return Given(left, right, (label,), "row" if when else "undated row")
+    label = replace(label, swapped=is_set(row, "swapped"))
+    return Given(left, right, (label,), "undated row" if when is None else "row")
 
 
 def episode_in(row: Row, column: str, episodes: Loaders) -> Loader:
@@ -173,9 +166,7 @@ def _choice(row: Row, one_means: Side | None) -> Choice:
 
 
 def time_in(row: Row, column: str) -> float | None:
-    """ISO 8601 only: in other forms, day and month cannot be told apart."""
     try:
-        when = datetime.fromisoformat(row.get(column, ""))
-    except ValueError:
-        return None
-    return when.replace(tzinfo=when.tzinfo or UTC).timestamp()
+        return read_time(text) if (text := row.get(column)) else None
+    except ValueError as error:
+        raise ValueError(f"{column} is {row[column][:40]!r}, {error}") from None

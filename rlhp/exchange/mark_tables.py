@@ -54,7 +54,7 @@ def _marked(row: tables.Row, clips: Loaders) -> Marked:
     if (verdict := row["verdict"].lower()) not in ("good", "bad"):
         raise ValueError(f"verdict is {verdict[:40]!r}, but must be good or bad")
     if (created_at := time_in(row, "created_at")) is None:  # a mark is known again by it
-        raise ValueError(f"created_at is {row['created_at'][:40]!r}, but must be ISO 8601, such as 2026-03-14T10:00")
+        raise ValueError("created_at is empty, but must be a time, such as 2026-03-14T10:00")
     name, by = (" ".join(tables.as_text(row.get(key, "")).split()) for key in ("labeler", "decided_by"))
     decided_at, retracted = time_in(row, "decided_at"), is_set(row, "retracted")
     last = Decision(not retracted, by or None, decided_at or created_at + 2 * SAME_MOMENT)

@@ -124,6 +124,8 @@ class Zip:
 
     def policy(self) -> BasePolicy:
         with archives.reading(self.path), torch.random.fork_rng(devices=[]):
+            if self.data["policy_class"].get("__module__", "").startswith("sb3_contrib.common.maskable"):
+                raise self._needs_masks()
             env_spaces = _space(self._value("observation_space")), _space(self._value("action_space"))
             try:
                 return self._rebuilt(env_spaces)
@@ -142,11 +144,19 @@ class Zip:
             if self.data.get("use_sde"):
                 kwargs["use_sde"] = True
             schedule = [ConstantSchedule(0)] if "n_delta" not in self.data else []  # ARS's policies take none
+            if "action_masks" in inspect.signature(kind.predict).parameters:  # a subclass of its author's
+                raise self._needs_masks()
             policy = kind(*env_spaces, *schedule, **kwargs)
             layered = "action_net.0.weight" in policy.state_dict()  # ARS's one layer once had no number
             renamed = {re.sub(r"^action_net\.(?=\D)", "action_net.0.", key): one for key, one in self.weights.items()}
             policy.load_state_dict(renamed if layered else self.weights)
             return policy
+
+    def _needs_masks(self) -> InputError:
+        return InputError(
+            f"{self.path} is a MaskablePPO, which makes illegal moves without its action masks, and rlhp has none to "
+            "give it. Score it with sb3_contrib.common.maskable.evaluation.evaluate_policy."
+        )
 
     def _rebuilt(self, env_spaces: tuple[Space, Space]) -> BasePolicy:
         """Layer sizes come from the weights, since old files describe them in forms that SB3 has dropped."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import time
 from dataclasses import replace
 
 from sqlite_utils import Database
@@ -13,6 +14,7 @@ from rlhp.filming.worker import Job, LoadActor
 from rlhp.storage.folder import RunFolder, VideoId
 from rlhp.storage.videos import NEW_EPISODE, Videos
 
+RETRY_SECONDS = 10.0  # after a renderer could not start, unless a new episode is asked for
 log = logging.getLogger(__name__)
 
 
@@ -21,7 +23,7 @@ class OnDemand(contextlib.ExitStack):
         super().__init__()
         self._folder, self._videos, self._load_actor = folder, Videos(folder), load_actor
         self._renderer: Renderer | None = None
-        self._failure: str | None = None  # why no renderer can start
+        self._failure, self._failed_at = "", -RETRY_SECONDS  # why the last renderer could not start, and when
 
     def supervise(self, db: Database) -> None:
         if self._renderer and self._renderer.alive:
@@ -31,16 +33,24 @@ class OnDemand(contextlib.ExitStack):
         wanted += filter(self._videos.is_requested, [NEW_EPISODE])
         if not wanted or self._videos.has_renderer():
             return
-        if self._failure is None:
-            try:
-                self._renderer = self.enter_context(self._new_renderer())
-                return
-            except RlhpError as error:
-                self._failure = str(error)
-                log.warning("Clips that have no video cannot be filmed. %s", error)
-        if not self._folder.has_trainer():  # whose renderer may be about to start, with a factory that we lack
+        alone = not self._folder.has_trainer()  # whose renderer may be about to start, with a factory that we lack
+        if (alone and NEW_EPISODE in wanted) or time.monotonic() > self._failed_at + RETRY_SECONDS:
+            self._start()
+        if self._failure and alone:
             for clip in wanted:
                 self._videos.settle(clip, failure=self._failure)
+
+    def _start(self) -> None:
+        try:
+            self._renderer = self.enter_context(self._new_renderer())
+        except RlhpError as error:
+            if str(error) != self._failure:
+                log.warning("Clips that have no video cannot be filmed. %s", error)
+            self._failure, self._failed_at = str(error), time.monotonic()
+        else:
+            if self._failure:
+                self._videos.forget_failures()
+            self._failure = ""
 
     def _new_renderer(self) -> Renderer:
         config = self._folder.read_config()

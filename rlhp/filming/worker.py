@@ -94,12 +94,15 @@ class _Worker:
         self._videos = Videos(folder)
         self._rng = np.random.default_rng()
         self._usual_length = job.episode_steps
+        self._failed = False  # at the last new episode
         self._actor: tuple[int, Callable[..., Actor]] | None = None
 
     def work(self) -> None:
         self._videos.remove_partial()
         busy_at = time.monotonic()
         while True:
+            if self._job.on_demand and self._failed:
+                return  # the next renderer reads the environment's file anew, which may have been mended
             if self._film_next():
                 busy_at = time.monotonic()
             elif self._job.on_demand and (time.monotonic() > busy_at + IDLE_SECONDS or self._folder.has_trainer()):
@@ -153,6 +156,7 @@ class _Worker:
         except Exception as error:
             failure = _reason(error)
         self._videos.settle(NEW_EPISODE, failure=failure)
+        self._failed = failure is not None
         return True
 
     def _film_live(self, stock: int) -> bool:

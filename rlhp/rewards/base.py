@@ -37,6 +37,11 @@ class RewardNet(abc.ABC):
     @abc.abstractmethod
     def fitted(self) -> bool: ...
 
+    @property
+    def values_endings(self) -> bool:
+        """Whether a step's reward depends on whether it terminates its episode."""
+        return False
+
     @abc.abstractmethod
     def encode(self, clip: Clip) -> Encoded:
         """The result does not change with fitting, so it may be kept."""

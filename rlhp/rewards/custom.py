@@ -1,7 +1,6 @@
 """A user's reward model, held to its protocol: a slip is named where it happens, and spoils nothing that is stored."""
 
 import copy
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -14,7 +13,6 @@ from rlhp.interfaces import RewardModel
 from rlhp.types import Comparison, Observations, prefixed, transitions, tree_map, under
 
 SAVE_ALL = "Put all that predict needs in state_dict: in a torch Module, as parameters or with register_buffer."
-log = logging.getLogger(__name__)
 
 
 class StateMismatch(InputError):
@@ -51,11 +49,13 @@ class CheckedModel:
                     f"{self._name}.predict fails once it is saved and loaded ({describe(error)}). {SAVE_ALL}"
                 ) from error
             if not np.allclose(self.predict(*steps), rewards, rtol=1e-4, atol=1e-6):
-                log.warning("%s.predict gives other rewards each time. It should be a pure function.", self._name)
-            elif not np.allclose(reloaded, rewards, rtol=1e-4, atol=1e-6):
-                log.warning(
-                    "%s predicts otherwise once it is saved and loaded, so an export would hold another reward. %s",
-                    *(self._name, SAVE_ALL),
+                raise InputError(
+                    f"{self._name}.predict gives other rewards each time. It must be a pure function, with no noise."
+                )
+            if not np.allclose(reloaded, rewards, rtol=1e-4, atol=1e-6):
+                raise InputError(
+                    f"{self._name} predicts otherwise once it is saved and loaded, so a resumed run or an export would "
+                    f"hold another reward. Every label is kept. {SAVE_ALL}"
                 )
 
     def predict(self, observations: Observations, actions: np.ndarray, next_observations: Observations) -> np.ndarray:

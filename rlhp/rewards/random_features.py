@@ -57,6 +57,10 @@ class RandomFeatures(RewardNet):
         return bool(self.weights.samples.any())
 
     @property
+    def values_endings(self) -> bool:
+        return bool(self.weights.head[self.features.places["endings"]].any())
+
+    @property
     def terms(self) -> dict[str, float]:
         """The weight of each term that the agent is paid for, by its name."""
         found, weights = dict[str, float](), self.weights.head[self.features.places["terms"]] * float(self.scale)

@@ -1,23 +1,83 @@
-"""How well the reward predicts labels that it was not fitted on."""
+"""How well the reward predicts labels on steps that it was not fitted on."""
 
-from collections.abc import Callable
+import hashlib
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 
+import numpy as np
 import torch
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from rlhp.rewards.base import PreferenceDataset, RewardNet
+from rlhp.types import Clip
 
 FOLDS = 5
 
 
-def cross_validate(make_net: Callable[[], RewardNet], data: PreferenceDataset, *, seed: int) -> float | None:
-    """The accuracy on decisive labels. All labels of one pair of clips fall in the same fold."""
-    _, pair = data.pairs.sort(dim=1).values.unique(dim=0, return_inverse=True)
-    fold = torch.randperm(int(pair.max()) + 1, generator=torch.Generator().manual_seed(seed))[pair] % FOLDS
+def cross_validate(
+    make_net: Callable[[], RewardNet], data: PreferenceDataset, clips: Iterable[Clip], *, seed: int
+) -> list[float]:
+    """For each decisive label that can be tested, 1 if it was predicted, and 0.5 if the fit had no view.
+
+    `clips` are those of `data`. Each goes to a fold, and a pair is tested by a fit that leaves out both clips' folds.
+    """
+    pairs = data.pairs.numpy()
+    folds = torch.from_numpy(np.sort(folds_of(overlap_groups(clips), pairs, np.random.default_rng(seed))[pairs]))
     hits = []
-    for number in range(FOLDS):
-        tested = (fold == number) & (data.p_left != 0.5)
-        if tested.any() and (fold != number).any():
-            (net := make_net()).fit(data.only(fold != number))
+    for held_out in folds.unique(dim=0):
+        tested, trained = (folds == held_out).all(1) & (data.p_left != 0.5), ~torch.isin(folds, held_out).any(1)
+        if tested.any() and trained.any():
+            (net := make_net()).fit(data.only(trained))
             lead = (net.predict_preferences(data.only(tested)) - 0.5) * (data.p_left[tested] - 0.5)
-            hits.append((lead.sign() + 1) / 2)
-    return float(torch.cat(hits).double().mean()) if hits else None
+            hits += ((lead.sign() + 1) / 2).tolist()
+    return hits
+
+
+def folds_of(groups: np.ndarray, pairs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each clip's fold. A group is never split, nor are the groups that pairs join, unless they would overfill one."""
+    joined = _components(groups[pairs], groups.max() + 1)[groups]
+    is_small = np.bincount(joined)[joined] <= max(len(groups) / FOLDS, 2)
+    units = np.where(is_small, joined, len(groups) + groups)
+    sizes, loads, fold_of = Counter(rng.permutation(units).tolist()), np.zeros(FOLDS), {}
+    for unit, size in sizes.most_common():
+        fold_of[unit] = int(loads.argmin())
+        loads[fold_of[unit]] += size
+    return np.array([fold_of[unit] for unit in units.tolist()])
+
+
+def overlap_groups(clips: Iterable[Clip]) -> np.ndarray:
+    """A number for each clip, which it shares with those that overlap it.
+
+    An imported clip does not say where it was cut from, so steps are known by their content. One that is seen with
+    different neighbours is one that the environment repeats, as on a grid, and shows no overlap.
+    """
+    holders, neighbours, count = defaultdict(list), defaultdict(set), 0
+    for count, clip in enumerate(clips, 1):
+        for step in (steps := _step_digests(clip)):
+            holders[step].append(count - 1)
+        for earlier, later in itertools.pairwise(steps):
+            neighbours[earlier, "next"].add(later)
+            neighbours[later, "last"].add(earlier)
+    links = [
+        link
+        for step, held in holders.items()
+        if len(held) > 1 and len(neighbours[step, "next"]) <= 1 and len(neighbours[step, "last"]) <= 1
+        for link in itertools.pairwise(held)
+    ]
+    return _components(np.array(links, int).reshape(-1, 2), count)
+
+
+def _step_digests(clip: Clip) -> Sequence[bytes]:
+    parts = clip.observations.values() if isinstance(clip.observations, dict) else [clip.observations]
+    return [
+        hashlib.blake2b(
+            b"".join([clip.actions[at].tobytes(), *(one[at : at + 2].tobytes() for one in parts)]), digest_size=8
+        ).digest()
+        for at in range(len(clip))
+    ]
+
+
+def _components(links: np.ndarray, count: int) -> np.ndarray:
+    return connected_components(coo_array((np.ones(len(links)), links.T), shape=(count, count)), directed=False)[1]

@@ -31,7 +31,7 @@ def draw(settings: Sequence[Setting], path: Path) -> None:
             if any(axes.get_legend_handles_labels()[1]):
                 for text in axes.legend(fontsize=7, frameon=False).get_texts():
                     text.set_parse_math(False)
-    with files.replacing(path) as partial:
+    with files.replacing(files.with_folders(path)) as partial:
         figure.savefig(partial, dpi=100)
 
 

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 from rlhp.config import ENVIRONMENT, Config, asks, traits
 from rlhp.storage.rounds import Round
 from rlhp.storage.scores import Score
 from rlhp.sweeps.plan import flat
-
-RESAMPLES = 10_000
 
 
 @dataclass(frozen=True)
@@ -47,12 +46,11 @@ class Setting:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """A 95% percentile bootstrap of the mean. One run says nothing of the spread."""
-        if len(self.results) < 2:
+        """Student's 95% interval for the mean. One run says nothing of the spread."""
+        if (count := len(self.results)) < 2:
             return None
-        means = np.random.default_rng(0).choice(self.returns, (RESAMPLES, len(self.results))).mean(1)
-        low, high = np.quantile(means, [0.025, 0.975])
-        return float(low), float(high)
+        half = stdtrit(count - 1, 0.975) * self.returns.std(ddof=1) / count**0.5
+        return float(self.returns.mean() - half), float(self.returns.mean() + half)
 
     @property
     def success_rate(self) -> float | None:

@@ -68,7 +68,8 @@ def _all_rounds(session: Session, algorithm: Algorithm) -> None:
     session.poll()
     while session.make_room():
         algorithm.before_round()
-        work = session.make_room()  # labels may have changed while it waited for them
+        if not (work := session.make_room()):  # labels may have changed while it waited for them, or changed back
+            break
         grown_by = session.config.steps - plan.chosen_steps(session.db, session.config)
         algorithm.learner.rewind(steps=grown_by, share=work.share if work.share > plan.LEAST_SHARE else 0)
         planned = session.config  # a budget that is edited during the round is news for the next

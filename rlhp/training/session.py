@@ -16,6 +16,7 @@ from rlhp.queries.schedule import Schedule
 from rlhp.storage import labels, plan, rounds, settings
 from rlhp.storage.database import get_meta, set_meta
 from rlhp.storage.folder import RunFolder
+from rlhp.storage.queries import Query
 from rlhp.storage.snapshots import Snapshots
 from rlhp.types import EPISODES_READ, Progress, Quit, State, StepCounter, quit_if_set
 
@@ -39,6 +40,7 @@ class Session:
     judging: bool = False  # in a comparison of two agents, which counts neither
     counter: StepCounter = field(default_factory=StepCounter)
     rounds: int = 0
+    reopened: Query | None = None  # by a gatherer's undo. It is asked first
     _reported: tuple[State, str] = ("starting", "")
     _reported_at: float = 0.0
     _config_stamp: tuple[int, int] = (0, 0)
@@ -71,6 +73,12 @@ class Session:
         for watcher in self.watchers:
             watcher(progress)
 
+    def report_start(self) -> None:
+        if rounds.is_paused(self.db):
+            rounds.set_paused(self.db, False)
+            log.warning("This run had been paused from the page. It goes on now.")
+        self.report("starting", "Starting up.")
+
     def report_stop(self) -> None:
         if self._reported[0] != "finished":
             self.report("stopped", STOPPED)
@@ -92,7 +100,7 @@ class Session:
                 self.snapshots.take_if_due()
             if self.renderer:
                 self.renderer.supervise(self.db)
-            if not get_meta(self.db, "paused", False):
+            if not rounds.is_paused(self.db):
                 return
             self.report("paused", "Paused from the page.")
             time.sleep(POLL_SECONDS)
@@ -117,16 +125,23 @@ class Session:
 
     def make_room(self) -> plan.Outstanding:
         """What is left to do, once the step budget has grown to suit whatever is new."""
+        if before := plan.before_needless_growth(self.db, self.config, asking=self.asking):
+            plan.forget_growth(self.db, before)
+            self._set_steps(before.steps)
+            log.warning("The change has been undone, so the step budget is %s again.", f"{before.steps:,}")
         if not (work := self.outstanding()).more_steps:
             return work
         grown = plan.note_growth(self.db, self.config, work)
-        settings.edit(self.folder, self.db, {"steps": grown.steps})
         log.warning(
             "The step budget grows from %s to %s, so that the agent can learn from what is new: %s.",
             *(f"{self.config.steps:,}", f"{grown.steps:,}", grown.news),
         )
-        self.config = self.config.model_copy(update={"steps": grown.steps})
+        self._set_steps(grown.steps)
         return work
+
+    def _set_steps(self, steps: int) -> None:
+        settings.edit(self.folder, self.db, {"steps": steps})
+        self.config = self.config.model_copy(update={"steps": steps})
 
     def schedule(self, rollout_steps: int) -> Schedule:
         config = self.config
