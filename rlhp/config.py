@@ -78,7 +78,8 @@ class PpoSettings(Section):
     stagger: bool = True
     """Cut each copy's first episode at another step, so that every rollout holds all parts of an episode."""
     rewind: bool = True
-    """When labels change late, wind back the learning rate, the last layer and the action noise."""
+    """When labels change late, or a stretch is marked as bad, wind back the learning rate, the last layer and the
+    action noise."""
     device: Device = "auto"
     """Where networks run. `auto` takes a GPU only for images, or for layers of 512 units or more."""
 

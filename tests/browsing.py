@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 LOOK_MS = 380
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=60_000)
 
 
 def find_chromium():

@@ -268,3 +268,15 @@ def test_a_video_that_is_open_or_marked_outlasts_thinning_and_the_others_go(run)
             videos.drop_clip(db, clip)
         assert [clip for clip in ids if not clips.exists(db, clip)] == ids[1:3]
         assert not steering.keep(db, videos, ids[1])
+
+
+@pytest.mark.parametrize(
+    ("good", "rewind", "afresh"), [(False, True, True), (True, True, False), (False, False, False)]
+)
+def test_ppo_starts_afresh_once_after_a_stretch_is_marked_as_bad(trained, monkeypatch, good, rewind, afresh):
+    factors = []
+    monkeypatch.setattr("rlhp.agents.policies.NormalizedPolicy.shrink", lambda _, factor: factors.append(factor))
+    with RunFolder.open(trained).connect() as db:
+        marks.add_mark(db, Mark(rounds.showcases(db)[0].showcase, 2, 6, good, "Ada"))
+    rlhp.train(trained, rlhp.Config(ppo={"rewind": rewind}))
+    assert sum(factor < 0.5 for factor in factors) == afresh

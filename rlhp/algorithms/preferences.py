@@ -35,6 +35,7 @@ EXPLORING = "Trying out the environment, for the first pairs."
 DETOUR_SHARE = 0.125  # of the training steps, while there are labels to come
 SETTLING_SHARE = 0.5  # of the labels, the last, over which SAC's sampled rewards close in on their mean
 LEAST_AGREEMENT = 0.6  # the correlation with the last reward, below which PPO starts afresh
+RELEARNING_SHARE = 0.25  # of the step budget: what must be left for PPO to start afresh after a mark
 MARKS_ASKED_ABOUT = 3  # the newest, of those that arrive together
 
 
@@ -49,6 +50,7 @@ class Preferences(Algorithm):
         self._goals: list[Clip] = []  # explored episodes that ended themselves, until the agent first trains
         self._net = make_reward(learner.collector.env_info.spaces, config.reward, parts.reward_model, seed=config.seed)
         self._reward = RewardTrainer(session.db, self._net, config)
+        self._marks_trained_on: list[int] = []
         if learns_from_labels_alone(config):
             learner.expect_changes()
         selector = make_selector(config, parts.selector, has_trained=lambda: self.phase == "train")
@@ -79,6 +81,7 @@ class Preferences(Algorithm):
             self._goals = goals.from_tensors(saved.part("goals"))
         if saved.reward_settings == self._session.config.reward:
             self._reward.resume(saved.part("reward"))
+            self._marks_trained_on = self._reward.marked
         if not self._session.labels and self._may_explore() and learns_from_labels_alone(self._session.config):
             self.phase = "explore"  # the agent shows only what labels that no longer count have taught it
             self._explore_first()
@@ -177,7 +180,20 @@ class Preferences(Algorithm):
             assert isinstance(self.learner, PPOLearner)
             warm_start(self.learner.policy, self._goals, seed=self._session.config.seed)
         self.phase, self._goals = "train", []
+        self._break_marked_habits(steps_left=budget - self._session.steps)
         return self._train(until=until, budget=budget)
+
+    def _break_marked_habits(self, *, steps_left: int) -> None:
+        """PPO is slow to bend a habit that it seldom shows, and quick to learn the rest again."""
+        session, config, known = self._session, self._session.config, self._marks_trained_on
+        self._marks_trained_on = self._reward.marked
+        if self._reward.marked == known or not (isinstance(self.learner, PPOLearner) and session.rounds):
+            return
+        new = {*self._reward.marked} - {*known}
+        is_bad = any(mark.id in new and not mark.good for mark in marks.training_set(session.db))
+        can_relearn = learns_from_labels_alone(config) and steps_left >= RELEARNING_SHARE * config.steps
+        if is_bad and can_relearn and config.ppo.rewind and not self._reward.has_endings():
+            self.learner.loosen(0, afresh=True)
 
     def _train(self, *, until: int, budget: int) -> Iterator[None]:
         yield from super().train(until=until, budget=budget)

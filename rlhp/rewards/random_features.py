@@ -30,6 +30,7 @@ from rlhp.types import Clip, Observations, RewardFunction, prefixed, under
 AFRESH = 1.1  # each time that the labels have grown by this factor, the search also starts again from no terms
 MOST_FOLLOWED = 64  # numbers. Among more, progress in each is too easy to find by chance
 STEPS_FOR_SCALE = 4096
+PENALTY = 4  # times the fitted one, on what was marked as bad. benchmarks/marks.py holds it
 TERM_LISTS = pydantic.TypeAdapter(list[tuple[Term, ...]])
 
 
@@ -94,7 +95,7 @@ class RandomFeatures(RewardNet):
             self._layout, last=self._models, afresh=afresh, seed=self._seed
         )
         self._models = found.models
-        self.take(found.features, found.weights, data.clips)
+        self.take(found.features, _with_penalties(found.weights, found.features.places["marks"]), data.clips)
         return torch.sigmoid(torch.from_numpy(found.held_out))
 
     def take(self, features: Features, weights: Weights, clips: Sequence[np.ndarray]) -> None:
@@ -179,6 +180,13 @@ class RandomFeatures(RewardNet):
             Terms(terms, arrays["bounds"], self.encoder.observed),
         )
         self.weights, self.scale = Weights(arrays["centre"], arrays["head"], arrays["samples"]), state_dict["scale"]
+
+
+def _with_penalties(weights: Weights, marks: slice) -> Weights:
+    """A mark says that a stretch is worse, not by how much. The least that explains it is too little to steer by."""
+    factors = np.ones_like(weights.head)
+    factors[marks] = np.where(weights.head[marks] < 0, PENALTY, 1)
+    return replace(weights, head=factors * weights.head, samples=factors[:, None] * weights.samples)
 
 
 def terms_as_bytes(lists: Sequence[Sequence[Term]]) -> np.ndarray:
