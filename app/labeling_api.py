@@ -88,9 +88,11 @@ def pair_key(db: Database, shown: tuple[int, int]) -> str:
 
 
 def _showing(db: Database, query: Query, name: str) -> dict[str, Any]:
-    """A query's sides were drawn by lot. Where several see it they are drawn for each, or side bias would agree."""
+    """A query's sides were drawn by lot. For a second opinion they are drawn again, or side bias would agree."""
     lot = hashlib.sha256(f"{query.id} {pair_key(db, query.clips)} {name}".encode()).digest()[0] % 2
-    shown = (query.right_clip, query.left_clip) if lot and queries.wanted(db, query.id) > 1 else query.clips
+    shown = (
+        (query.right_clip, query.left_clip) if lot and labels.others_have_answered(db, query.id, name) else query.clips
+    )
     return {"id": query.id, "key": pair_key(db, shown), "clips": pair_view(db, shown)}
 
 

@@ -68,6 +68,11 @@ def label_with_receipt(db: Database, receipt: str | None) -> int | None:
     return scalar(db, "SELECT id FROM labels WHERE receipt = ?", [receipt])
 
 
+def others_have_answered(db: Database, query_id: int, labeler: str) -> bool:
+    sql = "SELECT 1 FROM labels WHERE query_id = ? AND coalesce(corrects, labeler) != ?"
+    return bool(scalar(db, sql, [query_id, labeler]))
+
+
 def get_label(db: Database, label_id: int) -> dict[str, Any] | None:
     found = rows(db, "SELECT * FROM labels WHERE id = ?", [label_id])
     return found[0] if found else None

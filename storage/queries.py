@@ -55,11 +55,6 @@ def get_query(db: Database, query_id: int) -> Query | None:
     return Query(*found[0]) if found else None
 
 
-def wanted(db: Database, query_id: int) -> int:
-    """How many labelers are to answer it."""
-    return int(scalar(db, "SELECT wanted FROM queries WHERE id = ?", [query_id]))
-
-
 def pending(db: Database) -> list[Query]:
     """The queries that nobody has answered, oldest first."""
     sql = "SELECT id, left_clip, right_clip FROM queries WHERE answers < wanted AND answers = 0 ORDER BY id"

@@ -93,7 +93,7 @@ def test_choices_as_0_and_1_need_a_flag(run, episodes, table, side, p_left):
 def test_a_date_that_may_be_day_or_month_first_is_not_guessed(run, episodes, table):
     table.write_text(HEADER.replace("labeler", "created_at") + "0,0,1,0,5,left,2020-01-01\n0,1,1,0,5,tie,03/04/2020\n")
     assert "line 3: created_at is '03/04/2020'" in inline("import", run, episodes, table).stderr
-    assert [when > 1.7e9 for (when,) in sql(run, "SELECT created_at FROM labels")] == [False, True]
+    assert not run.exists()
 
 
 def test_a_label_retracted_here_does_not_come_back(run, episodes, table):

@@ -183,7 +183,7 @@ def test_marks_and_their_retractions_come_along_in_an_import_once(trained, tmp_p
 
 @pytest.mark.parametrize(
     ("cells", "said"),
-    [({"stop": 500}, "no stretch"), ({"verdict": "fine"}, "good or bad"), ({"created_at": "5/3/26"}, "ISO 8601")],
+    [({"stop": 500}, "no stretch"), ({"verdict": "fine"}, "good or bad"), ({"created_at": "5/3/26"}, "3 May or")],
 )
 def test_a_spoilt_table_of_marks_is_refused_with_its_line(run, tmp_path, cells, said):
     new_run(run), mark(run)

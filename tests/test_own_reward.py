@@ -197,9 +197,10 @@ def test_a_slip_is_named_and_costs_no_label(run, methods, message):
         ({"predict": lambda _, before, *__: torch.rand(2, len(before))}, "pure function"),
     ],
 )
-def test_a_model_that_would_load_as_another_reward_is_pointed_out_once(run, caplog, methods, message):
-    rlhp.train(run, quick(), gatherer=brighter, reward_model=altered(**methods))
-    assert caplog.text.count(message) == 1
+def test_a_model_that_would_load_as_another_reward_is_refused_at_the_first_fit(run, methods, message):
+    with pytest.raises(rlhp.RlhpError, match=message):
+        rlhp.train(run, quick(), gatherer=brighter, reward_model=altered(**methods))
+    assert live_labels(run) and rlhp.open_run(run).rounds() == []
 
 
 def mlp(**settings):

@@ -135,7 +135,8 @@ def test_a_remote_copy_is_pulled_resumed_and_pushed_to(run, tmp_path):
     succeeds("push", run, remote)
     succeeds("pull", remote, again := tmp_path / "again")
     assert answers(again) == answers(run) and reported("status", again)["marks"] == 2
-    assert rlhp.load_reward(again).predict(*LAMP) == pytest.approx(rlhp.load_reward(run).predict(*LAMP))
+    pulled, own = (rlhp.load_reward(one).predict(*LAMP, terminated=[False] * 6) for one in (again, run))
+    assert pulled == pytest.approx(own)
 
 
 def test_recordings_rank_as_they_did_and_take_more_labels_once_their_data_set_is_found(run, tmp_path):

@@ -1,5 +1,6 @@
 """What was asked is not lost while a trainer starts, and a change that is undone costs nothing."""
 
+import time
 import tomllib
 
 import pytest
@@ -101,6 +102,15 @@ def test_go_on_as_a_trainer_is_ending_starts_another(trained, workspace):
         settings.edit(folder, db, {"steps": 2304})
         workspace.run("run", [["train", "run"]])
     until(lambda: reported("status", trained)["steps"] == 2304)
+
+
+def test_but_not_after_a_ctrl_c(trained, workspace):
+    with (folder := RunFolder.open(trained)).locked(), folder.connect() as db:
+        settings.edit(folder, db, {"steps": 2304})
+        workspace.run("run", [["train", "run"]])
+        rounds.beat(db, "stopped", "Stopped.", 2048)
+    time.sleep(1.5)
+    assert workspace.job("run", "run") is None
 
 
 def test_a_command_that_is_cancelled_just_stops(tmp_path, workspace):

@@ -174,7 +174,7 @@ def test_the_buffer_holds_the_newest_reward_with_what_it_says_of_endings(run):
     before, after, actions = (one.reshape(-1, 1) for one in steps)
     expected = reward.predict(before, actions, after, terminated=(dones > timeouts).ravel())
     assert paid.ravel() == pytest.approx(expected, abs=1e-3)
-    assert np.abs(expected - reward.predict(before, actions, after)).max() > 0.1
+    assert np.abs(expected - reward.predict(before, actions, after, terminated=[False] * len(actions))).max() > 0.1
 
 
 @pytest.mark.parametrize(("explore", "tries_others"), [(None, True), (0, False)])

@@ -192,7 +192,7 @@ def test_a_report_groups_seeds_and_keeps_text_as_text(trained, tmp_path):
     rows = list(csv.DictReader(io.StringIO(result.stdout)))
     [four] = [row for row in rows if row["seeds"] == "4"]
     assert [float(four[key]) for key in ("mean", "iqm", "normalised")] == [50, 15, 0.5]
-    assert 0 <= float(four["low"]) <= 10 and 120 < float(four["high"]) < 170
+    assert [float(four["low"]), float(four["high"])] == pytest.approx([-77.96, 177.96], abs=0.01)  # t(3) is 3.182
     assert len(rows) == 3 and "unfinished is left out" in result.stderr and "'=1|a_b&" in result.stdout
     assert "odd is scored as it is, but its agent is out of date: env_kwargs has changed" in result.stderr
     assert r"=1\|a_b\&" in succeeds("report", tmp_path / "sweep")

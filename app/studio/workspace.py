@@ -60,7 +60,7 @@ class Workspace(contextlib.AbstractContextManager["Workspace"]):
         self._places: dict[str, tuple[float, Place | None]] = {}
         self.installed = Installed()
         self._open_at: dict[str, float] = {}
-        self._queued: dict[str, Sequence[Arguments]] = {}  # for when what is running on the run has ended
+        self._queued: dict[str, tuple[Arguments, bool]] = {}  # to follow a trainer, and whether that was stopping
 
     def __enter__(self) -> Self:
         self._only_one = FileLock(self.home.folder.path / ".studio.lock", thread_local=False)
@@ -146,7 +146,9 @@ class Workspace(contextlib.AbstractContextManager["Workspace"]):
         """Commands that make a run or go on with it. A trainer that is running may be about to end, so they wait."""
         with self._lock:
             if self.is_running(name):
-                self._queued[name] = commands
+                if (folder := self.folder(name)).exists:
+                    with folder.connect() as db:
+                        self._queued[name] = commands[-1], rounds.is_asked_to_stop(db)
                 return
             if (folder := self.folder(name)).exists:
                 with folder.connect() as db:
@@ -155,12 +157,14 @@ class Workspace(contextlib.AbstractContextManager["Workspace"]):
             self.start("run", name, commands)
 
     def _run_queued(self, name: str) -> None:
-        """Only if there is still more to do, which a trainer that went on has done."""
+        """Only if the trainer ended with more to do, and not because someone has stopped it since."""
         with self._lock:
-            if not self.is_running(name) and (commands := self._queued.pop(name, None)):
+            if name in self._queued and not self.is_running(name):
+                command, was_stopping = self._queued.pop(name)
                 with (place := self.place_of(name)).folder.connect() as db:
-                    if place.progress(db).state == "stopped":
-                        self.run(name, commands[-1:])  # any before it made the run
+                    wanted = was_stopping or rounds.last_beat(db)[0] == "finished"
+                    if wanted and place.progress(db).state == "stopped":
+                        self.run(name, [command])
 
     def is_running(self, name: str) -> bool:
         folder = self.folder(name)

@@ -78,7 +78,9 @@ class Explorer:
             return space.low + (drive.clip(-1, 1).reshape(space.shape) + 1) / 2 * (space.high - space.low)
         if isinstance(space, spaces.MultiDiscrete):
             return space.start + np.array([part.argmax() for part in np.split(drive, space.nvec.cumsum()[:-1])])
-        return np.array(space.start + drive.argmax()) if isinstance(space, spaces.Discrete) else drive > 0
+        if isinstance(space, spaces.Discrete):
+            return np.array(space.start + drive.argmax())
+        return (drive > 0).reshape(space.shape or ())
 
 
 class Detour:

@@ -36,4 +36,5 @@ def forget_stop(folder: RunFolder) -> None:
     """
     if folder.exists and not in_studio.get():
         with folder.connect() as db:
-            rounds.ask_to_stop(db, False)
+            if rounds.is_asked_to_stop(db):
+                rounds.ask_to_stop(db, False)

@@ -14,7 +14,10 @@ from rlhp.queries.similarity import distances, most_similar
 from rlhp.storage import clips, queries
 from rlhp.types import Clip
 
-MOST_REPEATS = 200  # to pass over. In a tiny world, every pair may have been asked
+MOST_REPEATS, MOST_BATCHES = (
+    200,
+    13,
+)  # to pass over, and of candidates to look in. In a tiny world, every pair may have been asked
 CANDIDATES_A_PAIR = 4  # then there are new candidates, since the best have been used
 PAIRS_A_MARK = 2
 SIMILAR, SEARCHED = 8, 4  # candidates for such a pair, and the usual batches of candidates that they are found in
@@ -31,6 +34,7 @@ class QueryQueue:
         self._rng = np.random.default_rng([config.seed, queries.asked(db)])
         self._focus: deque[tuple[Clip, tuple[Space, Space]]] = deque()  # what each of the next pairs should be like
         self._asked: list[Clip] = []  # the best, and the newest
+        self._batches = 0
         self.refresh()
 
     def refresh(self) -> None:
@@ -72,14 +76,16 @@ class QueryQueue:
 
     def _next_new_pair(self) -> tuple[Clip, Clip]:
         """A round that is repeated plays the same episodes, so it would choose the pairs that it has had answered."""
+        enough = self._batches + MOST_BATCHES
         for _ in range(MOST_REPEATS):
             pair = self._similar_pair() if self._focus else next(self._selected)
-            if not queries.was_asked(self._db, *map(clips.digest, pair)):
+            if self._batches >= enough or not queries.was_asked(self._db, *map(clips.digest, pair)):
                 break
         return pair
 
     def _select(self) -> Iterator[tuple[Clip, Clip]]:
         while True:
+            self._batches += 1
             known = len(candidates := self._champions())
             candidates += self._source.clips(self._settings.candidates - len(candidates))
             pairs = self._selector(candidates, self._sample_returns(candidates), self._rng)
