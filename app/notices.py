@@ -6,7 +6,7 @@ from typing import Literal
 
 from sqlite_utils import Database
 
-from rlhp.app.places import Access
+from rlhp.app.places import RESUMABLE, Access
 from rlhp.config import Config, asks, env_name, is_python_object, traits
 from rlhp.storage import leases, queries, ranking, team
 from rlhp.storage.folder import RunFolder
@@ -33,6 +33,9 @@ def notice(
         done = "Every pair has been asked." if progress.message == ranking.EVERY_PAIR_ASKED else done
         steps = _next_steps(folder, config, progress, kind, managed=access.manages) if owner else []
         return Notice("finished", "Finished", f"Thank you. {done}", steps)
+    if progress.state == "failed" and owner:
+        way = " Once that is mended, press Resume in Manage." if access.manages and RESUMABLE not in standing else ""
+        return Notice("idle", "The trainer has failed", standing + way)
     if team.is_excluded(db, name):
         way = "The Team view can put you back." if owner else "The run's owner can put you back."
         return Notice("idle", "You are left out of training", f"Your answers do not count, so you get no pairs. {way}")

@@ -12,6 +12,8 @@ from rlhp.storage.status import read_progress
 from rlhp.storage.tokens import Role, role_of, signature
 from rlhp.types import Progress
 
+RESUMABLE = "You can resume it in Manage."
+
 
 class Access(NamedTuple):
     role: Role

@@ -24,7 +24,7 @@ def show_steer(viewer: Viewer) -> None:
         digest = chosen and clips.digest_of(db, chosen)
     if wanted and chosen != wanted:
         st.toast("The trainer has dropped that video since.")
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with st.container(horizontal=True):
         if chosen:
             state[CHOSEN], st.query_params["clip"] = chosen, str(chosen)
             st.selectbox(
@@ -74,8 +74,9 @@ def _show_filming(viewer: Viewer, chosen: int | None) -> None:
         far = tally(progress.steps, progress.step_budget, "steps")
         why = progress.message if progress.state == "waiting" else ""
         literal(f"Trainer: {progress.state}, at {far}. {why}", faint=True)
-        if failure := videos.failure(NEW_EPISODE):
-            literal(f"No new episode: {failure.rstrip('.')}.", faint=True)
+    if failure := videos.failure(NEW_EPISODE):
+        with st.container(key="problem-filming"):
+            literal(f"No new episode: {failure.rstrip('.')}.")
 
 
 def _film(videos: Videos, known: list[int]) -> None:

@@ -302,6 +302,15 @@ def test_a_choice_outlasts_a_broken_file_and_a_filter_outlasts_a_correction(trai
 
         tab.go("Runs")
         card(tab, "run").get_by_role("link", name="Open").click()
+        tab.go("Manage")
+        trained.joinpath("config.toml").write_text(
+            trained.joinpath("config.toml").read_text().replace("toys:", "mine:")
+        )
+        tab.page.get_by_role("button", name="Go on").dblclick(delay=30)
+        tab.sees("It could not start"), tab.sees("The budget is now 32 labels")
+        tab.go("Label")
+        tab.sees("The trainer has failed"), tab.sees("press Resume in Manage")
+        assert rlhp.open_run(trained).config.labels == 32
         tab.go("Review")
         pick(tab, "Labeler", "synthetic")
         tab.page.get_by_role("button", name="Tie").first.click()
@@ -309,7 +318,7 @@ def test_a_choice_outlasts_a_broken_file_and_a_filter_outlasts_a_correction(trai
         expect(tab.page.get_by_role("combobox", name="Labeler")).to_have_value("synthetic")
         toast, count = (tab.page.get_by_text(text).bounding_box() for text in ("Restore undoes that", "12 labels"))
         assert toast["y"] > count["y"] + count["height"]
-        expect(tab.page.locator("video")).to_have_count(12)
+        tab.sees("No video")
         trained.rename(tmp_path / "renamed")
         tab.sees("This run is not here any more")
     assert not trained.exists()

@@ -6,9 +6,10 @@ from typing import Any
 import streamlit as st
 
 from rlhp.app.labeling_api import clip_url
+from rlhp.app.places import RESUMABLE
 from rlhp.app.studio.contents import MOST_FOLDERS
 from rlhp.app.studio.summaries import Summary, newest_first, summarise
-from rlhp.app.studio.workspace import RESUMABLE, Workspace, base_of
+from rlhp.app.studio.workspace import Workspace, base_of
 from rlhp.app.viewer import address, literal, mount
 from rlhp.types import tally
 

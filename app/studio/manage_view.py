@@ -1,18 +1,22 @@
 """A run's Manage view: stop it, resume it, teach it more, branch it, compare it and download it."""
 
+import time
+
 import streamlit as st
 
+from rlhp.app.places import RESUMABLE
 from rlhp.app.studio import commands, downloads
 from rlhp.app.studio.jobs import Job, path_argument
 from rlhp.app.studio.new_run_view import MOST_LABELS
 from rlhp.app.studio.summaries import Summary, summarise
 from rlhp.app.studio.widgets import ask_name, begin, link, problem, show_command
-from rlhp.app.studio.workspace import RESUMABLE, Workspace, key_of
+from rlhp.app.studio.workspace import Workspace, key_of
 from rlhp.app.viewer import Viewer, ago, literal
 from rlhp.config import env_name, is_python_object
 from rlhp.storage import settings
 
 MORE_LABELS, MOST_STEPS = 20, 10**11
+DOUBLE_CLICK_SECONDS = 1.0
 
 
 def show_manage(workspace: Workspace, viewer: Viewer) -> None:
@@ -86,14 +90,16 @@ def _show_more(workspace: Workspace, viewer: Viewer, name: str) -> None:
                 more = st.number_input("More labels", 1, MOST_LABELS, MORE_LABELS, 10, width=180)
             changes = commands.raised(db, config, more=more)
             pressed = st.button("Go on")
-        if pressed:
+        if pressed and time.monotonic() > st.session_state.get("went-on-at", 0) + DOUBLE_CLICK_SECONDS:
             settings.edit(viewer.folder, db, changes)
             workspace.run(name, [resuming])
-            st.session_state["went-on"] = True
+            st.session_state["went-on"], st.session_state["went-on-at"] = True, time.monotonic()
             st.rerun()
+    budget = f"{config.steps:,} steps" if by_steps else f"{config.labels:,} labels"
+    st.caption(f"The budget is now {budget}. Go on adds to it, and Resume goes on with it as it is.")
     if st.session_state.pop("went-on", False):
         unasked = by_steps or (viewer.kind == "comparison" and config.labeler != "browser")
-        st.toast("The budget is raised." if unasked else "The budget is raised. The pairs are in Label.")
+        st.toast(f"The budget is raised to {budget}.{'' if unasked else ' The pairs are in Label.'}")
     show_command(workspace, commands.go_on(resuming, changes), after_stop=workspace.is_running(name))
 
 

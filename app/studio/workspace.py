@@ -16,7 +16,7 @@ from typing import Self
 from filelock import FileLock, Timeout
 from sqlite_utils import Database
 
-from rlhp.app.places import Place
+from rlhp.app.places import RESUMABLE, Place
 from rlhp.app.studio import contents
 from rlhp.app.studio.installed import Installed
 from rlhp.app.studio.jobs import Arguments, Command, Job
@@ -33,7 +33,7 @@ STATE = ".rlhp-studio"
 FRESH_SECONDS = 1.0  # for which what was read from the disk is taken to hold
 OPEN_SECONDS = 30.0  # after a tab's last sign of life
 SAVING_SECONDS = 20.0
-STARTING, RESUMABLE = "Starting up.", "You can resume it in Manage."
+STARTING = "Starting up."
 RUN_PATH = re.compile(r"/runs/([^/]+)")
 
 

@@ -5,6 +5,7 @@ import { everyFrame } from "./synced-player.js";
 
 const LOOK_MS = 300; // an answer sooner than this was meant for the pair before
 const SURPRISE_MS = 1000; // the same, when a pair replaces one that was not answered
+const LONG_TASK = 160; // characters. It is then set as text, to leave room for the clips
 const SPEED_KEY = "rlhp-speed";
 const KEYS = {
   ArrowLeft: "left", 1: "left", ArrowRight: "right", 2: "right", ArrowUp: "tie", t: "tie",
@@ -101,6 +102,7 @@ export class Player {
 
   setTask(task) {
     write(this.find(".task"), `${task || "Which clip shows the better behaviour?"}\n${this.#episodesTask}`.trimEnd());
+    this.find(".task").classList.toggle("long", task?.length > LONG_TASK);
   }
 
   /** What stands in place of the clips while there are none. */

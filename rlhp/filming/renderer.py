@@ -69,7 +69,7 @@ class Renderer(contextlib.AbstractContextManager["Renderer"]):
             tried = [f"  {problem}" for problem in set(problems.values())]
         raise InputError(
             "\n".join(
-                [f"{self._job.env_factory.name} cannot be filmed:", *tried, *(advice or ["Fix its render() method."])]
+                [f"{self._job.env_factory.name} cannot be filmed:", *tried, *(advice or ["Fix that, and try again."])]
             )
         )
 
