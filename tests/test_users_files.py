@@ -175,3 +175,11 @@ def test_a_row_in_another_encoding_than_the_rest_is_refused_by_its_line(run, tmp
     (table := tmp_path / "a.csv").write_bytes((HEADER + 2 * row).encode() + row.encode("cp1252"))
     said = refusal(inline("import", run, save_episodes(tmp_path / "episodes.npz"), table))
     assert "a.csv, line 4" in said and "save as UTF-8" in said and not run.exists()
+
+
+def test_a_name_is_read_without_control_characters_and_a_number_in_any_width(run, tmp_path):
+    (table := tmp_path / "a.csv").write_text(
+        f"{HEADER.strip()},seconds\n0,0,1,0,5,left,Zoë\0,\uff11\uff0e\uff15\n", encoding="utf-8"
+    )
+    succeeds("import", run, save_episodes(tmp_path / "episodes.npz"), table)
+    assert sql(run, "SELECT labeler, seconds FROM labels") == [("Zoë", 1.5)]

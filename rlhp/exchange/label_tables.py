@@ -3,6 +3,7 @@
 import functools
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from rlhp.exchange.video_folders import is_video
 from rlhp.exchange.video_reports import some
 from rlhp.storage.catalog import EpisodeName
 from rlhp.storage.history import Label
+from rlhp.storage.identity import clean_name
 from rlhp.storage.transfer import Given
 from rlhp.types import CHOICES, Choice, Clip, Episodes, size_of, window
 
@@ -70,7 +72,7 @@ def _label(row: Row, episodes: Loaders, one_means: Side | None) -> Given:
         left, right = (episode_in(row, column, episodes) for column in WHOLE)
     else:
         left, right = (_window(row, side, episodes) for side in ("left", "right"))
-    name, corrects = (" ".join(tables.as_text(row.get(key, "")).split()) for key in ("labeler", "corrects"))
+    name, corrects = (clean_name(tables.as_text(row.get(key, ""))) for key in ("labeler", "corrects"))
     when = time_in(row, "created_at")
     label = Label(name or NOBODY, _choice(row, one_means), when or 0, _number(row.get("seconds", "")), corrects or None)
     label = replace(label, swapped=is_set(row, "swapped"))
@@ -120,7 +122,7 @@ def _window(row: Row, side: str, episodes: Loaders) -> Loader:
 
 def _number(text: str) -> float | None:
     try:
-        number = float(text.replace(",", "."))
+        number = float(unicodedata.normalize("NFKC", text).replace(",", "."))
     except ValueError:
         return None
     return number if math.isfinite(number) else None

@@ -8,6 +8,7 @@ from rlhp.errors import InputError
 from rlhp.exchange import tables
 from rlhp.exchange.label_tables import MOST_ROWS, NOBODY, Loaders, episode_in, is_set, time_in, whole_number
 from rlhp.storage.history import SAME_MOMENT, Decision
+from rlhp.storage.identity import clean_name
 from rlhp.storage.marks import Mark, stretch_problem
 from rlhp.storage.transfer import Marked
 
@@ -55,7 +56,7 @@ def _marked(row: tables.Row, clips: Loaders) -> Marked:
         raise ValueError(f"verdict is {verdict[:40]!r}, but must be good or bad")
     if (created_at := time_in(row, "created_at")) is None:  # a mark is known again by it
         raise ValueError("created_at is empty, but must be a time, such as 2026-03-14T10:00")
-    name, by = (" ".join(tables.as_text(row.get(key, "")).split()) for key in ("labeler", "decided_by"))
+    name, by = (clean_name(tables.as_text(row.get(key, ""))) for key in ("labeler", "decided_by"))
     decided_at, retracted = time_in(row, "decided_at"), is_set(row, "retracted")
     last = Decision(not retracted, by or None, decided_at or created_at + 2 * SAME_MOMENT)
     decisions = (last,) if decided_at or retracted else ()
