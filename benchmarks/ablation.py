@@ -83,15 +83,16 @@ CHANGES = {
     "no expected mistakes": Change("Marker", {"reward": {"mistake_rate": 0}}),
     "only the best model pays": Change("Marker Lander", patches={"rewards.terms.averaging.resampled": only_the_best}),
     "parameters not sampled": Change(
-        "Errand", patches={"rewards.terms.search.Search.sampled": lambda _, one, count, rng: [one.model.terms] * count}
+        "Errand Orbit",
+        patches={"rewards.terms.search.Search.sampled": lambda _, one, count, rng: [one.model.terms] * count},
     ),
     # The pairs
     "random pairs": Change("Marker Errand", {"queries": {"selector": "random"}}),
     "BALD alone": Change("Orbit Pendulum", {"queries": {"selector": "bald"}}),
-    "no best clips": Change("Pendulum", patches={"queries.queue.CHAMPIONS": 0}),
+    "no best clips": Change("Marker Orbit Pendulum", patches={"queries.queue.CHAMPIONS": 0}),
     "no detours": Change("Errand Orbit", patches={"algorithms.preferences.DETOUR_SHARE": 1e-9}),
     "no rhythms": Change(
-        "Orbit", patches={"agents.exploration.RHYTHM_SHARE": 0, "agents.exploration.REFLEX_SHARE": 0.6}
+        "Marker Orbit", patches={"agents.exploration.RHYTHM_SHARE": 0, "agents.exploration.REFLEX_SHARE": 0.6}
     ),
     "few first labels": Change("Marker Pendulum", patches={"queries.schedule.FIRST_FOR_TERMS": 0}),
     "no front-loading": Change("Errand Pendulum", {"queries": {"front_load": False}}),
@@ -99,7 +100,7 @@ CHANGES = {
     # The agent
     "no warm start": Change("MountainCar", {"queries": {"warm_start": False}}),
     "long rollouts": Change("Errand", {"ppo": {"n_steps": 128}}),
-    "learning rate falls throughout": Change("Errand", patches={"agents.ppo.FALLING_SHARE": 1}),
+    "learning rate falls throughout": Change("Errand Orbit", patches={"agents.ppo.FALLING_SHARE": 1}),
     "no shrinking": Change("Errand HalfCheetah", patches={"agents.ppo.SHRINKING": 0}),
     "no fresh starts": Change("Orbit", patches={"algorithms.preferences.LEAST_AGREEMENT": -2}),
     "no staggering": Change("Errand Pendulum", {"ppo": {"stagger": False}}),
