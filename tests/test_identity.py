@@ -146,7 +146,8 @@ def test_a_name_stays_with_its_browser_until_the_owner_hands_out_a_personal_link
 
         (other := open_tab(f"{link}&name=ada&key=guess")).sees("That name is taken")
         expect(other.page.locator("video")).to_have_count(0)
-        owner.page.get_by_role("combobox", name="Personal link for").click()
+        box = owner.page.get_by_role("combobox", name="Personal link for")
+        box.click(), box.fill("Ada")
         owner.page.get_by_role("option", name="Ada").click()
         other.page.goto(owner.page.locator("code", has_text="key=").inner_text())
         other.sees("Labeling as Ada"), other.pair()
