@@ -18,7 +18,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rlhp.app.places import Access, FindPlace, Place
 
-PREFIX = re.compile(r"/~[0-9a-f]{12}(?=/|$)|")
+PREFIX = re.compile(r"/~[0-9a-f]{12}(?=/|$)")
 TOKEN_SECONDS, BROWSER_SECONDS = 90 * 24 * 3600, 400 * 24 * 3600  # browsers keep no cookie for longer
 HEADERS = {
     # Whatever a name or a task holds, the page can fetch nothing from elsewhere.
@@ -92,10 +92,9 @@ class AuthMiddleware:
         request = HTTPConnection(scope)
         if foreign := self._foreign(request):
             return await refuse(foreign, 403)
-        prefix = "".join(PREFIX.findall(scope["path"])[:1])
-        if (
-            place := self._find_place(path := scope["path"].removeprefix(prefix))
-        ) is None or not place.folder.path.is_dir():
+        prefix = found[0] if (found := PREFIX.match(scope["path"])) else ""
+        path = scope["path"].removeprefix(prefix)
+        if (place := self._find_place(path)) is None or not place.folder.path.is_dir():
             return await refuse(NO_RUN, 410)
         meant_for = request.headers.get("rlhp-run") or request.query_params.get("run")  # a beacon has no headers
         if meant_for not in (None, place.identity):

@@ -221,9 +221,8 @@ class RunFolder:
         """The trainer's lock, which the operating system frees however its holder ends."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            (lock := files.lock(self.path / ".trainer.lock")).acquire(
-                timeout=1
-            )  # `has_trainer` holds it for an instant
+            lock = files.lock(self.path / ".trainer.lock")
+            lock.acquire(timeout=1)  # `has_trainer` holds it for an instant
         except Timeout:
             raise RlhpError(
                 f"Another trainer is already running on {self.path}. Stop it first, or use another folder."

@@ -33,10 +33,11 @@ def _look(name: str) -> str:
 
 def labeler_named(db: Database, name: str) -> str:
     """The name that this person's labels are stored under: `ada` is the `Ada` who has labeled before."""
-    known = db.execute("SELECT name, shown_as FROM labelers ORDER BY name != ?, rowid", [name]).fetchall()
     look = _look(name)
-    found = next((stored for stored, shown in known if look in (_look(stored), _look(shown or stored))), name)
-    return _owners_labeler(db) if look == OWNER else found
+    if look == OWNER:
+        return _owners_labeler(db)
+    known = db.execute("SELECT name, shown_as FROM labelers ORDER BY name != ?, rowid", [name]).fetchall()
+    return next((stored for stored, shown in known if look in (_look(stored), _look(shown or stored))), name)
 
 
 def _owners_labeler(db: Database) -> str:

@@ -73,11 +73,6 @@ def others_have_answered(db: Database, query_id: int, labeler: str) -> bool:
     return bool(scalar(db, sql, [query_id, labeler]))
 
 
-def get_label(db: Database, label_id: int) -> dict[str, Any] | None:
-    found = rows(db, "SELECT * FROM labels WHERE id = ?", [label_id])
-    return found[0] if found else None
-
-
 def place_of(db: Database, label_id: int) -> tuple[int, str]:
     """The query and the subject of the history that a label is in."""
     return db.execute("SELECT query_id, coalesce(corrects, labeler) FROM labels WHERE id = ?", [label_id]).fetchall()[0]

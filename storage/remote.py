@@ -135,7 +135,7 @@ class Remote:
             raise self._too_large()
         for name in sizes:
             path = inside(into, f"{target.name}/{name}".rstrip("/"), self.url)
-            path.parent.mkdir(parents=True, exist_ok=True)
+            files.with_folders(path)
             self.fs.get_file(f"{self.root}/{name}".rstrip("/"), str(path))
         return target
 

@@ -55,7 +55,10 @@ def undo(db: Database, name: str, *, owner: bool, receipt: str | None = None) ->
             before = history.read(db, query, subject)
             standing = history.live(before)
             allowed = (standing and standing.id) == made_live and history.may_change(before, by=name, owner=owner)
-            if allowed:
-                labels.restore(db, was_live, by=name) if was_live else labels.retract(db, made_live, by=name)
-            db.execute("UPDATE actions SET undo = ? WHERE id = ?", [state := "done" if allowed else "refused", action])
+            if allowed and was_live:
+                labels.restore(db, was_live, by=name)
+            elif allowed:
+                labels.retract(db, made_live, by=name)
+            state = "done" if allowed else "refused"
+            db.execute("UPDATE actions SET undo = ? WHERE id = ?", [state, action])
     return Undone("overruled" if state == "refused" else "reverted" if was_live else "reopened", query)

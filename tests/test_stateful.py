@@ -328,7 +328,7 @@ class TwoCopies(RuleBasedStateMachine):
                 stored = [
                     (
                         *clips.digests_of(db, one.left_clip, one.right_clip),
-                        labels.get_label(db, one.label_id),
+                        db["labels"].get(one.label_id),
                         one.p_left,
                     )
                     for one in labels.training_set(db)

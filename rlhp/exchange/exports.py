@@ -132,7 +132,7 @@ def assembling(target: Path, run: str) -> Iterator[Path]:
         and (target.is_file() or any(not one.name.startswith(".") for one in target.iterdir()))
     ):
         raise InputError(f"{target} is neither empty nor an earlier export. Give a new folder's name.")
-    target.parent.mkdir(parents=True, exist_ok=True)
+    files.with_folders(target)
     if target.exists():
         files.remove_orphans(target.parent)  # where a first export was assembled
     with files.scratch_folder(target if target.exists() else target.parent) as scratch:

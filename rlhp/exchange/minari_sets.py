@@ -95,7 +95,7 @@ def write_minari(folder: Path, found: Episodes, env_spec: EnvSpec | None) -> Non
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder} already exists. Give a new folder's name.")
     name = re.sub(r"[^\w-]", "-", folder.name)
-    folder.parent.mkdir(parents=True, exist_ok=True)
+    files.with_folders(folder)
     with files.scratch_folder(folder.parent) as scratch:
         data = Path(scratch, "data").absolute()
         env_spaces = map(spaces.from_json, found.spaces or ())

@@ -14,10 +14,8 @@ from rlhp.queries.similarity import distances, most_similar
 from rlhp.storage import clips, queries
 from rlhp.types import Clip
 
-MOST_REPEATS, MOST_BATCHES = (
-    200,
-    13,
-)  # to pass over, and of candidates to look in. In a tiny world, every pair may have been asked
+MOST_REPEATS = 200  # to pass over. In a tiny world, every pair may have been asked
+MOST_BATCHES = 13  # of candidates to look in for a new pair
 CANDIDATES_A_PAIR = 4  # then there are new candidates, since the best have been used
 PAIRS_A_MARK = 2
 SIMILAR, SEARCHED = 8, 4  # candidates for such a pair, and the usual batches of candidates that they are found in

@@ -11,6 +11,7 @@ from typing import Any
 from rlhp.config import Config
 from rlhp.envs.factory import EnvFactory
 from rlhp.errors import InputError, RlhpError
+from rlhp.storage.files import with_folders
 from rlhp.storage.remote import is_url
 from rlhp.sweeps.plan import Trial, flat
 
@@ -60,7 +61,7 @@ def _is_below_here(name: str) -> bool:
 
 
 def _copy(source: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
+    with_folders(target)
     if source.is_dir():
         shutil.copytree(source, target, ignore=LEFT_BEHIND, dirs_exist_ok=True, copy_function=shutil.copyfile)
     else:
