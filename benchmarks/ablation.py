@@ -1,7 +1,8 @@
 """The defaults, with one part of the method taken out at a time. Ten tuning seeds a row, with the `crowd` teacher.
 
 Most parts have no setting, so a row replaces a constant or a function of rlhp's. Finished trials are kept in --results,
-so the same command goes on after an interruption. Lander needs the suites: run it with benchmarks/.suites/bin/python.
+so the same command goes on after an interruption.
+Lander and Fetch need the suites: run them with benchmarks/.suites/bin/python.
 """
 
 import argparse
@@ -35,6 +36,8 @@ TASKS: dict[str, dict[str, Any]] = {
     "Pendulum": {"env": "Pendulum-v1", "labels": 20, "steps": 80_000},
     "MountainCar": {"env": "MountainCar-v0", "labels": 60, "steps": 60_000},
     "HalfCheetah": {"env": "HalfCheetah-v5", "labels": 100, "steps": 100_000},
+    "CartPole": {"env": "CartPole-v1", "labels": 30, "steps": 30_000},
+    "Fetch": {"env": "FetchReachDense-v4", "agent": "sac", "labels": 40, "steps": 10_000},
     "Lander": {"env": "LunarLander-v3", "labels": 150, "steps": 150_000},
 }
 
@@ -68,28 +71,23 @@ def only_the_best(fits: Any, count: int, *, among: int, resampled: Any = averagi
 CHANGES = {
     "none": Change(" ".join(TASKS)),
     # The reward's features
-    "no terms": Change("Marker Orbit HalfCheetah Lander", {"reward": {"max_terms": 0}}),
+    "no terms": Change("Marker Orbit HalfCheetah", {"reward": {"max_terms": 0}}),
     "no distances": Change("Marker", patches=without_quantity(Distance)),
     "no alignments": Change("Orbit", patches=without_quantity(Alignment)),
     "no shapes": Change("Orbit", patches=without_terms(lambda term: any(one.shape != "plain" for one in term.factors))),
     "no conditions": Change("Errand", patches=without_terms(lambda term: bool(term.conditions))),
     "no linear features": Change("Pendulum HalfCheetah", patches=without_family("Linear")),
     "no cosines": Change("Pendulum", patches=without_family("Cosines")),
-    "no ending features": Change("Lander", patches=without_family("Endings")),
+    "no ending features": Change("CartPole Lander", patches=without_family("Endings")),
     "no progress": Change("Lander", patches=without_family("Progress") | without_terms(lambda term: term.progress)),
     "MLP ensemble": Change("Marker Pendulum", {"reward": {"kind": "mlp"}}),
     # Its fit
     "no ARD": Change("Pendulum", {"reward": {"ard": False}}),
     "no expected mistakes": Change("Marker", {"reward": {"mistake_rate": 0}}),
-    "only the best model pays": Change("Marker Lander", patches={"rewards.terms.averaging.resampled": only_the_best}),
-    "parameters not sampled": Change(
-        "Errand Orbit",
-        patches={"rewards.terms.search.Search.sampled": lambda _, one, count, rng: [one.model.terms] * count},
-    ),
+    "only the best model pays": Change("Marker", patches={"rewards.terms.averaging.resampled": only_the_best}),
     # The pairs
     "random pairs": Change("Marker Errand", {"queries": {"selector": "random"}}),
     "BALD alone": Change("Orbit Pendulum", {"queries": {"selector": "bald"}}),
-    "no best clips": Change("Marker Orbit Pendulum", patches={"queries.queue.CHAMPIONS": 0}),
     "no detours": Change("Errand Orbit", patches={"algorithms.preferences.DETOUR_SHARE": 1e-9}),
     "no rhythms": Change(
         "Marker Orbit", patches={"agents.exploration.RHYTHM_SHARE": 0, "agents.exploration.REFLEX_SHARE": 0.6}
@@ -103,6 +101,7 @@ CHANGES = {
     "learning rate falls throughout": Change("Errand Orbit", patches={"agents.ppo.FALLING_SHARE": 1}),
     "no shrinking": Change("Errand HalfCheetah", patches={"agents.ppo.SHRINKING": 0}),
     "no fresh starts": Change("Orbit", patches={"algorithms.preferences.LEAST_AGREEMENT": -2}),
+    "no sampled rewards": Change("Fetch", patches={"algorithms.preferences.SETTLING_SHARE": 1e9}),
     "no staggering": Change("Errand Pendulum", {"ppo": {"stagger": False}}),
 }
 

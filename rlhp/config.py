@@ -141,7 +141,7 @@ class QuerySettings(Section):
     """How pairs are chosen: `bald`, by the information that an answer should give; `random`; or `mixed`, which has
     some of each, and some among the clips that may be best. Yours shows as `<its name>`."""
     candidates: int = Field(64, ge=2, le=1024)
-    """Clips that each pair is chosen from. An eighth are the best of those that have been asked about."""
+    """Clips that each pair is chosen from."""
     explore: float | None = Field(None, ge=0, le=0.5)
     """The share of the step budget spent on varied random behaviour, for the first pairs. By default 0.04, or less
     where that would keep them waiting. Unless it is 0, each parallel environment explores for at least one clip, a

@@ -175,23 +175,3 @@ def stop_soon():
 def test_a_teachers_thresholds_fire_on_chosen_pairs_with_negative_rewards(run, kind, choice):
     rlhp.train(run, quick(env="Pendulum-v1", labeler="synthetic", labels=60, teacher={"kind": kind}))
     assert 0 < [given for _, _, given in live_labels(run)].count(choice) < 30
-
-
-def test_the_best_clips_so_far_are_candidates_again(run):
-    offered = []
-
-    def selector(clips, returns, rng):
-        offered.append({clip.observations.tobytes(): clip.observations.mean() for clip in clips})
-        return [(2 * at, 2 * at + 1) for at in rng.permutation(len(clips) // 2)]
-
-    shown = {}
-
-    def gatherer(left, right):
-        shown.update({clip.observations.tobytes(): clip.observations.mean() for clip in (left, right)})
-        return brighter(left, right)
-
-    rlhp.train(run, quick(labels=40, steps=8192), selector=selector, gatherer=gatherer)
-    last = offered[-1]
-    older = {key: level for key, level in shown.items() if any(key in clips for clips in offered[:-1])}
-    lasting = [level for key, level in older.items() if key in last]
-    assert len(lasting) >= 8 and sorted(lasting)[-8] > np.median(list(older.values()))

@@ -19,7 +19,6 @@ MOST_BATCHES = 13  # of candidates to look in for a new pair
 CANDIDATES_A_PAIR = 4  # then there are new candidates, since the best have been used
 PAIRS_A_MARK = 2
 SIMILAR, SEARCHED = 8, 4  # candidates for such a pair, and the usual batches of candidates that they are found in
-CHAMPIONS = 0.125  # of the candidates: the best of the clips that have been asked about
 SampleReturns = Callable[[Sequence[Clip]], np.ndarray]
 
 
@@ -31,7 +30,6 @@ class QueryQueue:
         self._source, self._sample_returns, self._selector = source, sample_returns, selector
         self._rng = np.random.default_rng([config.seed, queries.asked(db)])
         self._focus: deque[tuple[Clip, tuple[Space, Space]]] = deque()  # what each of the next pairs should be like
-        self._asked: list[Clip] = []  # the best, and the newest
         self._batches = 0
         self.refresh()
 
@@ -84,16 +82,7 @@ class QueryQueue:
     def _select(self) -> Iterator[tuple[Clip, Clip]]:
         while True:
             self._batches += 1
-            known = len(candidates := self._champions())
-            candidates += self._source.clips(self._settings.candidates - len(candidates))
+            candidates = self._source.clips(self._settings.candidates)
             pairs = self._selector(candidates, self._sample_returns(candidates), self._rng)
             for first, second in itertools.islice(pairs, max(len(candidates) // CANDIDATES_A_PAIR, 1)):
-                self._asked += (candidates[at] for at in (first, second) if at >= known)
                 yield candidates[first], candidates[second]
-
-    def _champions(self) -> list[Clip]:
-        """Beside these, people can see whether the agent has got better, or has only found a flaw in the reward."""
-        if self._asked:
-            order = np.argsort(-self._sample_returns(self._asked).mean(0))
-            self._asked = [self._asked[at] for at in order[: int(CHAMPIONS * self._settings.candidates)]]
-        return list(self._asked)

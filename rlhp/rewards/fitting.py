@@ -55,7 +55,7 @@ class Fitting:
 
     def fit(self, layout: Layout, *, last: Sequence[Sequence[Term]], afresh: bool, seed: int) -> Fit:
         """The search for terms takes up the `last` fit's models."""
-        found, clips = self._search(layout, last, afresh, seed), self._data.clips
+        found, clips = self._search(layout, last, afresh), self._data.clips
         paying, sampled = (_in_turn(models, self._settings.members) for models in (found.paying, found.sampled))
         draws = list(dict.fromkeys([*paying, *sampled]))
         terms = list(dict.fromkeys(term for one in draws for term in one.model.terms))
@@ -75,7 +75,7 @@ class Fitting:
         held_out = ensemble.posterior.held_out_gap()[payers].mean(0).numpy()
         return Fit(features, weights, found.kept, held_out)
 
-    def _search(self, layout: Layout, last: Sequence[Sequence[Term]], afresh: bool, seed: int) -> Mixture:
+    def _search(self, layout: Layout, last: Sequence[Sequence[Term]], afresh: bool) -> Mixture:
         members, labels = self._settings.members, len(self._pairs)
         if not (self._settings.max_terms and self._settings.hidden) or labels < FEWEST_PAIRS:
             return Mixture(plain := [Model((), WHOLE)] * members, plain, {}, [])
@@ -84,7 +84,7 @@ class Fitting:
         search = Search(layout, sample, self._answers(some), most_terms=self._settings.max_terms)
         fits, bold = search.run(last, afresh=afresh)
         samples = SAMPLES if labels * len(self._fixed_prior(0, WHOLE, 1).features) <= SMALL_FIT else 0
-        found = mixture(search, fits, members=members, samples=samples, labels=labels, seed=seed)
+        found = mixture(search, fits, members=members, samples=samples, labels=labels)
         return replace(found, kept=[bold, *found.kept])
 
     def _answers(self, some: np.ndarray) -> Answers:

@@ -25,22 +25,18 @@ class Mixture:
     kept: list[tuple[Term, ...]]  # for the next search to take up
 
 
-def mixture(search: Search, fits: Sequence[Fitted], *, members: int, samples: int, labels: int, seed: int) -> Mixture:
+def mixture(search: Search, fits: Sequence[Fitted], *, members: int, samples: int, labels: int) -> Mixture:
     """`fits` has the best first. With no `samples`, each model that pays gives one."""
     paying = resampled(fits, members, among=members)
     sampled = resampled(fits, samples, among=len(fits)) if samples else paying
     units = {term: search.unit(term) for one, _ in (*paying, *sampled) for term in one.model.terms}
     best_without_terms = next(one.model for one in fits if not one.model.terms)
     least = Remainder(min(labels / LABELS_FOR_A_WHOLE_REMAINDER, 1) ** 2, best_without_terms.remainder.progress)
-    doubting, plausible, rng = least.widened(DOUBT), [], np.random.default_rng([seed, labels])
-    for one, count in sampled:
-        for terms in search.sampled(one, count, rng):
-            units |= {term: units[likeliest] for term, likeliest in zip(terms, one.model.terms, strict=True)}
-            plausible.append(Model(terms, one.model.remainder.widened(doubting)))
-    paid = (one.model for one, count in paying for _ in range(count))
+    doubting = least.widened(DOUBT)
+    paid, plausible = ([one.model for one, count in some for _ in range(count)] for some in (paying, sampled))
     return Mixture(
         [Model(terms, remainder.widened(least if terms else doubting)) for terms, remainder in paid],
-        plausible,
+        [Model(terms, remainder.widened(doubting)) for terms, remainder in plausible],
         units,
         list(dict.fromkeys(one.model.terms for one, _ in (*paying, *sampled)))[:MODELS_KEPT],
     )

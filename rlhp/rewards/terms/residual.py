@@ -35,11 +35,10 @@ class Residual:
         precision, quality = white @ white.mT + np.eye(white.shape[1]), (white @ self.target)[..., None]
         return ((quality * np.linalg.solve(precision, quality)).sum((1, 2)) - np.linalg.slogdet(precision)[1]) / 2
 
-    def posterior(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The weights' mean and covariance, if all these features are added."""
+    def weights(self, features: np.ndarray) -> np.ndarray:
+        """Their posterior mean, if all these features are added."""
         white = self.whiten(features)
-        covariance = np.linalg.inv(white @ white.T + np.eye(len(white)))
-        return covariance @ (white @ self.target), covariance
+        return np.linalg.solve(white @ white.T + np.eye(len(white)), white @ self.target)
 
 
 def gain(sparsity: np.ndarray, quality: np.ndarray) -> np.ndarray:

@@ -115,10 +115,6 @@ class Search:
     def unit(self, term: Term) -> float:
         return self._sample.unit(term)
 
-    def sampled(self, fitted: Fitted, count: int, rng: np.random.Generator) -> list[tuple[Term, ...]]:
-        """Its terms, with other plausible points, levels and widths."""
-        return self._tuner.sampled(fitted.model.terms, self._residual(fitted, ()), count, rng)
-
     def _prune(self, bold: Fitted, empty: Fitted) -> None:
         """Try the bold model's subsets at their full cost, and revise the best."""
         self._caution, (terms, remainder) = CAUTIOUS, bold.model

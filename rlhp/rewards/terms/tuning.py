@@ -31,7 +31,6 @@ class _Linearised(NamedTuple):
     spreads: list[list[float]]
     starts: np.ndarray  # of each term's features but the first's
     weights: np.ndarray
-    covariance: np.ndarray
 
 
 class Tuner:
@@ -42,7 +41,7 @@ class Tuner:
         """`residual` is of a model without these."""
         for _ in range(STEPS if any(map(parameter_count, terms)) else 0):
             near = self._linearised(terms, residual)
-            tried = [terms, *(self._shifted(terms, near, size * near.weights) for size in STEP_SIZES)]
+            tried = [terms, *(self._shifted(terms, near, size) for size in STEP_SIZES)]
             tried.append(tuple(map(self._drawn_in, tried[-1])))
             features = self._sample.features([term for some in tried for term in some])
             gains = residual.joint_gains(features.reshape(len(tried), len(terms), -1))
@@ -52,16 +51,6 @@ class Tuner:
                 break
         return terms
 
-    def sampled(
-        self, terms: tuple[Term, ...], residual: Residual, count: int, rng: np.random.Generator
-    ) -> list[tuple[Term, ...]]:
-        """With other plausible parameters, so that pairs are chosen to pin those down too."""
-        if not any(map(parameter_count, terms)):
-            return [terms] * count
-        near = self._linearised(terms, residual)
-        noise = rng.normal(size=(count, len(near.weights))) @ np.linalg.cholesky(near.covariance).T
-        return [self._shifted(terms, near, one) for one in noise]
-
     def slopes(self, term: Term) -> np.ndarray:
         """(parameters, pairs): how its gaps change with each."""
         return self._with_slopes(term, self._spreads(term))[1:]
@@ -69,14 +58,14 @@ class Tuner:
     def _linearised(self, terms: tuple[Term, ...], residual: Residual) -> _Linearised:
         spreads = list(map(self._spreads, terms))
         slopes = list(map(self._with_slopes, terms, spreads))
-        return _Linearised(spreads, np.cumsum(list(map(len, slopes)))[:-1], *residual.posterior(np.vstack(slopes)))
+        return _Linearised(spreads, np.cumsum(list(map(len, slopes)))[:-1], residual.weights(np.vstack(slopes)))
 
-    def _shifted(self, terms: tuple[Term, ...], near: _Linearised, weights: np.ndarray) -> tuple[Term, ...]:
+    def _shifted(self, terms: tuple[Term, ...], near: _Linearised, size: float) -> tuple[Term, ...]:
         """A parameter's shift is its slope's weight over the term's, and goes no further than its range."""
         moved = []
-        by_term = np.split(near.weights, near.starts), np.split(weights, near.starts)
-        for term, spreads, likeliest, own in zip(terms, near.spreads, *by_term, strict=True):
-            shifts = own[1:] / math.copysign(max(abs(likeliest[0]), *abs(own[1:]), 1e-9), likeliest[0])
+        for term, spreads, weights in zip(terms, near.spreads, np.split(near.weights, near.starts), strict=True):
+            slopes = size * weights[1:]
+            shifts = slopes / math.copysign(max(abs(weights[0]), *abs(slopes), 1e-9), weights[0])
             moved.append(self._moved(term, iter(shifts.tolist()), spreads))
         return tuple(moved)
 
