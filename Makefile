@@ -27,10 +27,10 @@ test-all: .venv/.dev system-packages
 	$(PYTEST) $(ARGS)
 
 faults: .venv/.dev system-packages
-	RLHP_KILLS=200 $(BIN)/pytest tests/test_kills.py --capture no
+	RLHP_KILLS=200 $(BIN)/pytest tests/runs/test_kills.py --capture no
 
 notebook-load: .venv/.dev system-packages
-	RLHP_NOTEBOOK_PAIRS=200 $(BIN)/pytest tests/test_jupyterlab.py -k busy_machine --capture no
+	RLHP_NOTEBOOK_PAIRS=200 $(BIN)/pytest tests/app/test_jupyterlab.py -k busy_machine --capture no
 
 benchmark: .venv/.dev
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh benchmarks/run.sh "$(NAME)"

@@ -9,11 +9,11 @@ import sys
 import threading
 import webbrowser
 from collections.abc import Callable
-from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Self
 
 from rlhp.errors import InputError, RlhpError
+from rlhp.runs.console import Page
 from rlhp.storage import files
 from rlhp.storage.folder import RunFolder
 from rlhp.storage.tokens import Role, read_tokens
@@ -22,8 +22,6 @@ from rlhp.subprocesses import Ready, Subprocess
 LOOPBACK = "127.0.0.1"
 USUAL_PORTS = range(8501, 8601)
 START_SECONDS = 60
-# Set for a command that the studio runs. The studio serves every run's page, so that command needs none of its own.
-in_studio = ContextVar("in_studio", default=False)
 log = logging.getLogger(__name__)
 
 
@@ -48,7 +46,7 @@ class Site:
     descriptor: int  # of the listening socket
 
     def __call__(self, ready: Ready) -> None:
-        from rlhp.app.server import serve_run
+        from rlhp.app.serving import serve_run
 
         serve_run(self, ready)
 
@@ -97,30 +95,36 @@ class Listener(contextlib.AbstractContextManager["Listener"]):
             threading.Thread(target=webbrowser.open, args=self.links["owner"].split()[:1], daemon=True).start()
 
 
-class Page(contextlib.ExitStack):
-    """Entering takes the port, so that a clash shows before any slow work. `start` begins to serve."""
+def _log_links(links: dict[Role, str]) -> None:
+    log.warning("Label at %s", links["owner"])
 
-    def __init__(self, folder: RunFolder, options: PageOptions) -> None:
+
+class PageServer(Page):
+    """A run's page, in a child process."""
+
+    def __init__(
+        self,
+        folder: RunFolder,
+        options: PageOptions | None = None,
+        show_links: Callable[[dict[Role, str]], None] = _log_links,
+    ) -> None:
         super().__init__()
-        self._folder, self._options = folder, options
-        self._listener: Listener | None = None
+        self._folder, self._options, self._show_links = folder, options or PageOptions(), show_links
         self._child: Subprocess | None = None
 
     def __enter__(self) -> Self:
-        if not in_studio.get():
-            self._listener = self.enter_context(Listener(self._folder, self._options))
-            self.callback(lambda: self._child.stop() if self._child else None)
+        self._listener = self.enter_context(Listener(self._folder, self._options))
+        self.callback(lambda: self._child.stop() if self._child else None)
         return self
 
-    def start(self, show_links: Callable[[dict[Role, str]], None]) -> None:
-        if self._listener:
-            self._serve(self._listener)
-            show_links(self._listener.links)
-            self._listener.open_browser()
+    def start(self) -> None:
+        self._serve()
+        self._show_links(self._listener.links)
+        self._listener.open_browser()
 
-    def _serve(self, listener: Listener) -> None:
-        listener.remember_port()
-        site = Site(self._folder, self._options, listener.socket.fileno())
+    def _serve(self) -> None:
+        self._listener.remember_port()
+        site = Site(self._folder, self._options, self._listener.socket.fileno())
         log_file = self._folder.logs / "page.log"
         self._child = Subprocess("page", site, log=log_file, pass_fds=[site.descriptor])
         try:
@@ -129,10 +133,10 @@ class Page(contextlib.ExitStack):
             raise RlhpError(f"The page did not start: {str(error).rstrip('.')}. See {log_file}.") from None
 
     def supervise(self) -> None:
-        if self._listener and self._child and not self._child.alive:
+        if self._child and not self._child.alive:
             log.warning("The page's server ended, and is being started again.")
             self._child.stop()
-            self._serve(self._listener)
+            self._serve()
 
 
 def _listen(host: str, ports: list[int]) -> socket.socket:

@@ -22,7 +22,7 @@ os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy as np
 
 import rlhp
-from rlhp.config import merge
+from rlhp.config.merging import merge
 from rlhp.rewards import families
 from rlhp.rewards.terms import averaging
 from rlhp.rewards.terms.grammar import Alignment, Distance, Term
@@ -88,11 +88,11 @@ CHANGES = {
     # The pairs
     "random pairs": Change("Marker Errand", {"queries": {"selector": "random"}}),
     "BALD alone": Change("Orbit Pendulum", {"queries": {"selector": "bald"}}),
-    "no detours": Change("Errand Orbit", patches={"algorithms.preferences.DETOUR_SHARE": 1e-9}),
+    "no detours": Change("Errand Orbit", patches={"teaching.algorithms.preferences.DETOUR_SHARE": 1e-9}),
     "no rhythms": Change(
         "Marker Orbit", patches={"agents.exploration.RHYTHM_SHARE": 0, "agents.exploration.REFLEX_SHARE": 0.6}
     ),
-    "few first labels": Change("Marker Pendulum", patches={"queries.schedule.FIRST_FOR_TERMS": 0}),
+    "few first labels": Change("Marker Pendulum", patches={"teaching.schedule.FIRST_FOR_TERMS": 0}),
     "no front-loading": Change("Errand Pendulum", {"queries": {"front_load": False}}),
     "no exploration": Change("MountainCar", {"queries": {"explore": 0}}),
     # The agent
@@ -100,8 +100,8 @@ CHANGES = {
     "long rollouts": Change("Errand", {"ppo": {"n_steps": 128}}),
     "learning rate falls throughout": Change("Errand Orbit", patches={"agents.ppo.FALLING_SHARE": 1}),
     "no shrinking": Change("Errand HalfCheetah", patches={"agents.ppo.SHRINKING": 0}),
-    "no fresh starts": Change("Orbit", patches={"algorithms.preferences.LEAST_AGREEMENT": -2}),
-    "no sampled rewards": Change("Fetch", patches={"algorithms.preferences.SETTLING_SHARE": 1e9}),
+    "no fresh starts": Change("Orbit", patches={"teaching.algorithms.preferences.LEAST_AGREEMENT": -2}),
+    "no sampled rewards": Change("Fetch", patches={"teaching.algorithms.preferences.SETTLING_SHARE": 1e9}),
     "no staggering": Change("Errand Pendulum", {"ppo": {"stagger": False}}),
 }
 

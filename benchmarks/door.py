@@ -19,7 +19,7 @@ import torch
 from gymnasium.spaces import Box
 
 import rlhp
-from rlhp.config import RewardSettings
+from rlhp.config.schema import RewardSettings
 from rlhp.rewards.base import PreferenceDataset
 from rlhp.rewards.kinds import make_reward
 from rlhp.rewards.laplace import LaplacePosterior

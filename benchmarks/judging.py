@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 import rlhp
-from rlhp import win_rate
-from rlhp.api.comparing import compare
-from rlhp.api.console import Console
+from rlhp.comparing import win_rate
+from rlhp.comparing.command import compare
+from rlhp.runs.console import Console
 from rlhp.storage.folder import RunFolder
 
 SEEDS, ANSWERS = range(20), 20

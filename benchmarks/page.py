@@ -23,8 +23,8 @@ import numpy as np
 from playwright.sync_api import Page, sync_playwright
 
 import rlhp
-from rlhp.app.labeling_api import AnswerAction, SyncRequest, sync_tab
-from rlhp.app.places import Access, Place
+from rlhp.app.server.labeling_api import AnswerAction, SyncRequest, sync_tab
+from rlhp.app.server.places import Access, Place
 from rlhp.envs.factory import EnvFactory
 from rlhp.envs.recording import Recorder
 from rlhp.filming.camera import Camera
@@ -136,7 +136,7 @@ def team(run: Path) -> None:
         while not work.ready():  # more than a trainer writes
             queries.add_query(db, lamp_clip(1), lamp_clip(2), round_number=0)
             queries.store_predictions(db, "held_out", [(query, 0.5) for query in range(1, 500)])
-            rounds.beat(db, "training", "", 0)
+            rounds.beat(db, rounds.Beat("training"))
             work.wait(0.1)
         waits, handed = (np.concatenate(part) for part in zip(*work.get(), strict=True))  # raises on a lock error
     twice = sum(count > 1 for count in Counter(handed).values())

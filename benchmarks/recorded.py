@@ -18,11 +18,13 @@ from scipy.stats import spearmanr
 from stable_baselines3.common.callbacks import BaseCallback
 
 import rlhp
-from rlhp.api import data, scoring
-from rlhp.config import VideoSettings
+from rlhp.commands import data
+from rlhp.config.schema import VideoSettings
 from rlhp.envs.factory import EnvFactory
 from rlhp.exchange.episodes import write_episodes
 from rlhp.filming.camera import Camera
+from rlhp.recordings import scoring
+from rlhp.recordings.standing import is_settled
 from rlhp.types import Episodes
 
 EPISODES, STEPS, AGENTS, SIDE = 500, 100, 10, 128
@@ -81,7 +83,7 @@ def trial(imported: Path, returns: np.ndarray, row: str, selector: str, seed: in
         run = shutil.copytree(imported, Path(scratch, "run"))
         rlhp.train(run, config, gatherer=rlhp.SyntheticGatherer("mistaken", rate=0.1, seed=seed))
         summary, ranked = scoring.score(run, {})
-    return spearmanr([one.score for one in ranked], returns[[one.name for one in ranked]])[0], summary.settled
+    return spearmanr([one.score for one in ranked], returns[[one.name for one in ranked]])[0], is_settled(summary)
 
 
 def with_features(folder: Path, row: str) -> Path:

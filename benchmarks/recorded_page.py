@@ -20,8 +20,8 @@ import pyarrow as pa
 from demo import drive
 from playwright.sync_api import sync_playwright
 
+from rlhp.kinds import read_progress
 from rlhp.storage.folder import RunFolder
-from rlhp.storage.status import read_progress
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from browsing import Tab, launch

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rlhp.api.runs import Run, open_run
     from rlhp.api.training import imitate, train
     from rlhp.app.notebook import NotebookGatherer
-    from rlhp.config import Config
+    from rlhp.config.schema import Config
     from rlhp.envs.learned import LearnedReward
     from rlhp.errors import RlhpError
     from rlhp.interfaces import QuerySelector, RewardModel
@@ -25,7 +25,7 @@ _HOMES = {
     "Choice": "rlhp.types",
     "Clip": "rlhp.types",
     "Comparison": "rlhp.types",
-    "Config": "rlhp.config",
+    "Config": "rlhp.config.schema",
     "LearnedReward": "rlhp.envs.learned",
     "NotebookGatherer": "rlhp.app.notebook",
     "QuerySelector": "rlhp.interfaces",

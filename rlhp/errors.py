@@ -3,7 +3,7 @@
 import re
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 URL_SECRETS = re.compile(r"""(://)(?:[^/\s]*@)?([^\s?]*)(?:\?[^\s'")]*[^\s'").,:;])?""")
@@ -68,3 +68,15 @@ def extra(name: str, purpose: str) -> Iterator[None]:
         raise InputError(
             f"{purpose} needs the {name} extra, rlhp[{name}]. In rlhp's folder, run: pip install '.[{name}]'"
         ) from error
+
+
+def some(names: Iterable[object], most: int = 10) -> str:
+    """A list for a message. Numbers are short as ranges, so nearly all of them are named."""
+    runs: list[list[object]] = []
+    for name in names:
+        if isinstance(name, int) and runs and runs[-1][-1] == name - 1:
+            runs[-1].append(name)
+        else:
+            runs.append([name])
+    shown = ", ".join(f"{run[0]} to {run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs[:most])
+    return shown + (f" and {sum(map(len, runs[most:])):,} more" if runs[most:] else "")

@@ -1,5 +1,6 @@
 """The records that the parts of rlhp pass to each other."""
 
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,7 @@ import numpy as np
 Observations: TypeAlias = Any
 Choice: TypeAlias = Literal["left", "right", "tie", "skip"]
 CHOICES: tuple[Choice, ...] = ("left", "right", "tie", "skip")
+PathLike: TypeAlias = str | os.PathLike[str]
 Value = TypeVar("Value")
 
 
@@ -237,29 +239,3 @@ class StepCounter:
     """The steps that a run has spent. Whatever takes a step adds it here, and all else reads it."""
 
     count: int = 0
-
-
-EPISODES_READ = "episodes read"
-State: TypeAlias = Literal[
-    "starting", "waiting", "fitting", "training", "paused", "stopping", "stopped", "failed", "finished"
-]
-
-
-@dataclass(frozen=True)
-class Progress:
-    """What the trainer is doing, for whoever is watching."""
-
-    state: State
-    message: str
-    task: str
-    labels: int
-    label_budget: int
-    steps: int
-    step_budget: int
-    advice: str = ""  # what the run's owner can do about it
-    unit: str = "steps"  # or EPISODES_READ, in a run that ranks recorded ones
-
-
-def tally(done: int, budget: int, unit: str) -> str:
-    """A budget can be overspent, as by an import or a labeler who is put back."""
-    return f"{done:,} {unit}" if done > budget else f"{done:,} of {budget:,} {unit}"

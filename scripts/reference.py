@@ -12,7 +12,7 @@ import typer
 import rlhp
 from rlhp.api.models import Reward
 from rlhp.cli.main import cli
-from rlhp.config import keys
+from rlhp.config.schema import keys
 from rlhp.sweeps.plan import SweepFile
 
 PAGE = Path(__file__).parent.parent / "docs" / "reference.md"

@@ -11,7 +11,6 @@ import numpy as np
 from pydantic import TypeAdapter
 from sqlite_utils import Database
 
-from rlhp.config import Config
 from rlhp.storage import clips
 from rlhp.storage.database import get_meta, insert, set_meta, transaction, write_in_turns
 from rlhp.types import Excerpt
@@ -96,7 +95,7 @@ def version(db: Database) -> list[int | None]:
 
 
 @dataclass(frozen=True)
-class Arrived:
+class DatasetChange:
     dataset: Dataset
     new: int  # episodes
     gone: int
@@ -114,14 +113,14 @@ def has_own_copy(db: Database, found: Dataset) -> bool:
     return any(_succeeds(found, one) and Path(one.root).is_dir() for one in datasets(db).values())
 
 
-def add_dataset(db: Database, found: Dataset) -> Arrived:
+def add_dataset(db: Database, found: Dataset) -> DatasetChange:
     with transaction(db):
         stored = datasets(db)
         same = {at: one for at, one in stored.items() if _succeeds(found, one)}
         for one in same.values():
             found = _with_spoiled_videos(found, one)
         if list(same.values()) == [found]:
-            return Arrived(found, 0, 0, [])
+            return DatasetChange(found, 0, 0, [])
         before = {episode.key: episode for one in same.values() for episode in one.episodes}
         for episode in found.episodes:
             for camera, span in before[episode.key].videos.items() if episode.key in before else ():
@@ -132,7 +131,7 @@ def add_dataset(db: Database, found: Dataset) -> Arrived:
         insert(db, "datasets", content=DATASET.dump_json(found).decode())
     others = {key for at, one in stored.items() if at not in same for key in one.keys}
     new, gone = found.keys - set(before) - others, set(before) - found.keys - others
-    return Arrived(found, len(new), len(gone), [one.root for one in same.values() if one.root != found.root])
+    return DatasetChange(found, len(new), len(gone), [one.root for one in same.values() if one.root != found.root])
 
 
 def _with_spoiled_videos(found: Dataset, earlier: Dataset) -> Dataset:
@@ -154,14 +153,13 @@ def _with_spoiled_videos(found: Dataset, earlier: Dataset) -> Dataset:
 
 
 def note_size(db: Database, episodes: int) -> None:
-    """From here on the run is one that ranks episodes, for as long as it has no environment."""
     if get_meta(db, "episodes to rank") != episodes:
         set_meta(db, "episodes to rank", episodes)
 
 
-def size(db: Database, config: Config) -> int:
-    """The number of episodes that the run ranks. 0 if it is for an agent."""
-    return 0 if config.env else int(get_meta(db, "episodes to rank", 0))
+def size(db: Database) -> int:
+    """The number of episodes that the run ranks."""
+    return int(get_meta(db, "episodes to rank", 0))
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from sqlite_utils import Database
 
 from rlhp.errors import InputError, RlhpError
 from rlhp.storage import files, mounts
-from rlhp.storage.schema import APPLICATION_ID, MIGRATIONS
+from rlhp.storage.upgrades.schema import APPLICATION_ID, MIGRATIONS
 
 BUSY_SECONDS = 30.0
 TURN_SECONDS, BREAK_SECONDS = 2.0, 0.15  # a waiting writer tries again every 0.1 s

@@ -61,7 +61,7 @@ def note_replays(db: Database, replays: bool) -> None:
 
 
 def replayed(db: Database) -> bool | None:
-    """Whether the environment replayed when the run last trained. Format 1 does not say."""
+    """Whether the environment replayed when the run last trained. None if it has not said."""
     return get_meta(db, "replays")
 
 

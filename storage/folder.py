@@ -12,12 +12,15 @@ import tomli_w
 from filelock import BaseFileLock, Timeout
 from sqlite_utils import Database
 
-from rlhp.config import Config, env_name, updated
+from rlhp.config.merging import updated
+from rlhp.config.rules import KindName
+from rlhp.config.schema import Config, env_name
 from rlhp.errors import InputError, RlhpError
 from rlhp.storage import comparison, files, mounts
 from rlhp.storage.database import BUSY_SECONDS, connect, damaged, migrate
 from rlhp.storage.environment import run_id
-from rlhp.storage.upgrades import stored_settings
+from rlhp.storage.kinds import store_kind
+from rlhp.storage.upgrades.settings import stored_settings
 
 VideoId = int | str  # a clip's number, or "e" and the key of a recorded episode
 DATABASE_FILES = ("run.db", "run.db-wal", "run.db-shm")
@@ -58,10 +61,10 @@ class RunFolder:
         migrate(self.database)
         if not or_comparison:
             with self.connect(brief=True) as db:
-                if contest := comparison.stored(db):
+                if agents := comparison.stored(db):
                     raise InputError(
                         f"{self.path} is a comparison of two agents, not a run, and its answers train nothing. "
-                        f"To see its result or go on with it, run: {contest.command(self.path)}"
+                        f"To see its result or go on with it, run: {agents.command(self.path)}"
                     )
 
     def _require_database(self) -> None:
@@ -96,7 +99,7 @@ class RunFolder:
             pass
 
     @contextmanager
-    def built_aside(self, config: Config) -> Iterator["RunFolder"]:
+    def built_aside(self, config: Config, kind: KindName = "teaching") -> Iterator["RunFolder"]:
         """Yield a new run in a scratch folder. It becomes this run if the block succeeds."""
         with files.scratch_folder(self.path) as scratch:
             new = RunFolder(Path(scratch))
@@ -105,6 +108,7 @@ class RunFolder:
             migrate(new.database)
             with new.connect() as db:
                 run_id(db)
+                store_kind(db, kind)
             yield new
             self.move_in(new.config_file, new.database)
 

@@ -1,18 +1,17 @@
 """What a folder with a run.db is for."""
 
-from typing import Literal, TypeAlias
-
 from sqlite_utils import Database
 
-from rlhp.config import Config, traits
-from rlhp.storage import catalog, comparison
+from rlhp.config.rules import KindName
+from rlhp.config.schema import Config
+from rlhp.storage.database import get_meta, set_meta
+from rlhp.storage.upgrades import records
 
-Kind: TypeAlias = Literal["preferences", "no labels", "recordings", "comparison"]
+
+def stored_kind(db: Database, config: Config) -> KindName:
+    return get_meta(db, "kind") or records.kind(db, config)
 
 
-def kind_of(db: Database, config: Config) -> Kind:
-    if comparison.stored(db):
-        return "comparison"
-    if catalog.size(db, config):
-        return "recordings"
-    return "preferences" if traits(config).takes_labels else "no labels"
+def store_kind(db: Database, kind: KindName) -> None:
+    if get_meta(db, "kind") != kind:
+        set_meta(db, "kind", kind)

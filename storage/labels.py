@@ -23,8 +23,8 @@ class Preference:
     p_left: float
 
     @property
-    def lesson(self) -> int:
-        """What it teaches, as one number. It is the same whoever gave that answer to that query, and whenever."""
+    def outcome(self) -> int:
+        """The query and its answer as one number, which is the same whoever gave it, and whenever."""
         return 3 * self.query_id + round(2 * self.p_left)
 
 

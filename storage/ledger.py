@@ -58,7 +58,7 @@ def given(db: Database) -> set[str]:
 
 
 def fingerprints(db: Database) -> list[str]:
-    """One for each entry. That of a retraction with no author is as in a remote copy of format 1."""
+    """One for each entry. Remote copies store these, so they can never change."""
     labels, marked = _of_labels(db), _of_marks(db)
     made = db.execute("SELECT label_id, labeler, keeps, by, at FROM decisions ORDER BY id").fetchall()
     on_labels = (
@@ -72,11 +72,11 @@ def fingerprints(db: Database) -> list[str]:
 
 def carry_decisions(source: Database, target: Database) -> None:
     """`target` is a copy of the same run, and has every label and mark of `source`."""
-    arrivals = [
-        transfer.Arrival(clips.digests_of(source, *query.clips), labels, "history")
+    answers = [
+        transfer.StoredAnswer(clips.digests_of(source, *query.clips), labels, "history")
         for query, labels in transfer.histories(source)
     ]
-    transfer.add_labels(target, arrivals, transfer.Tally())
+    transfer.add_labels(target, answers, transfer.Tally())
     team.add_decisions(target, team.decisions(source))
     for mark in marks.every(source):
         marks.merge(target, mark, str(clips.digest_of(source, mark.clip)))

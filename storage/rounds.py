@@ -4,11 +4,12 @@ import json
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
+from typing import NamedTuple
 
 from sqlite_utils import Database
 
+from rlhp.activities import Activity
 from rlhp.storage.database import get_meta, insert, rows, set_meta, transaction
-from rlhp.types import State
 
 
 @dataclass(frozen=True)
@@ -99,14 +100,23 @@ def highlights(db: Database) -> list[Highlight]:
     return [Highlight(kind, clip, json.loads(mean), json.loads(spread)) for kind, clip, mean, spread in found]
 
 
-def beat(db: Database, state: State, message: str, steps: int) -> None:
+class Beat(NamedTuple):
+    """What a run's session last said of itself."""
+
+    activity: Activity = "not running"
+    steps: int = 0
+    number: int = 0  # of the round, or of the labels that it waits for
+    detail: str = ""  # an error's message
+
+
+def beat(db: Database, now: Beat) -> None:
     with transaction(db):
-        db.table("heartbeat").insert({"id": 1, "state": state, "message": message, "steps": steps}, replace=True)
+        db.table("heartbeat").insert({"id": 1, **now._asdict()}, replace=True)
 
 
-def last_beat(db: Database) -> tuple[State, str, int]:
-    found = db.execute("SELECT state, message, steps FROM heartbeat").fetchall()
-    return found[0] if found else ("stopped", "", 0)
+def last_beat(db: Database) -> Beat:
+    found = rows(db, "SELECT activity, steps, number, detail FROM heartbeat")
+    return Beat(**found[0]) if found else Beat()
 
 
 def ask_to_stop(db: Database, stop: bool = True) -> None:

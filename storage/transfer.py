@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 from sqlite_utils import Database
 
 from rlhp.storage import clips, history, marks, queries
-from rlhp.storage.catalog import Arrived
+from rlhp.storage.catalog import DatasetChange
 from rlhp.storage.database import rows, scalar, write_in_turns
 from rlhp.storage.history import SAME_MOMENT, Decision, Label
 from rlhp.storage.marks import Mark
@@ -29,7 +29,7 @@ class Given:
 
 
 @dataclass(frozen=True)
-class Arrival:
+class StoredAnswer:
     """A `Given` whose clips the run has."""
 
     digests: tuple[str, str]
@@ -52,7 +52,7 @@ class Tally:
     changed: int = 0  # of `labels`: took the place of the same labeler's other answer
     retracted: int = 0  # here, since they are in the source
     held: int = 0  # differ from what was answered or decided in this run, which stands
-    datasets: list[Arrived] = field(default_factory=list)
+    datasets: list[DatasetChange] = field(default_factory=list)
 
 
 def label_rows(db: Database) -> list[dict[str, Any]]:
@@ -89,32 +89,32 @@ def add_marks(db: Database, marked: Iterable[Marked], tally: Tally) -> None:
         tally.marks += marks.merge(db, one.mark, digest)
 
 
-def store_clips(db: Database, given: Iterable[Given]) -> list[Arrival]:
+def store_clips(db: Database, given: Iterable[Given]) -> list[StoredAnswer]:
     """The slow part of an import. A clip means nothing to the run until a query names it."""
-    arrivals, seen = [], set()
+    answers, seen = [], set()
 
     def missing() -> Iterator[Clip]:
         for one in given:
             pair = one.left(), one.right()
             digests = clips.digest(pair[0]), clips.digest(pair[1])
-            arrivals.append(Arrival(digests, one.labels, one.origin))
+            answers.append(StoredAnswer(digests, one.labels, one.origin))
             for digest, clip in zip(digests, pair, strict=True):
                 if digest not in seen and clips.with_digest(db, digest) is None:
                     seen.add(digest)
                     yield clip
 
     clips.add_many(db, missing())
-    return arrivals
+    return answers
 
 
-def add_labels(db: Database, arrivals: Sequence[Arrival], tally: Tally) -> None:
+def add_labels(db: Database, answers: Sequence[StoredAnswer], tally: Tally) -> None:
     """Merge each into the history that it continues, or start one. Doing so twice adds nothing."""
-    continues = _match(db, arrivals)
+    continues = _match(db, answers)
 
     def merge(index: int) -> None:
-        _merge(db, continues.get(index) or _unanswered_query(db, arrivals[index]), arrivals[index], tally)
+        _merge(db, continues.get(index) or _unanswered_query(db, answers[index]), answers[index], tally)
 
-    write_in_turns(db, range(len(arrivals)), merge)
+    write_in_turns(db, range(len(answers)), merge)
 
 
 _SAME_PAIR = """FROM clips first JOIN queries ON left_clip = first.id JOIN clips second ON right_clip = second.id
@@ -134,19 +134,19 @@ def _same_label(first: Label, second: Label) -> bool:
     return _same_answer(first, second) and _same_moment(first, second)
 
 
-def _match(db: Database, arrivals: Sequence[Arrival]) -> dict[int, int]:
-    """The query whose history each arrival continues. A labeler may have had one pair several times, so the closest
+def _match(db: Database, answers: Sequence[StoredAnswer]) -> dict[int, int]:
+    """The query whose history each answer continues. A labeler may have had one pair several times, so the closest
     matches are made first, and no history is taken twice."""
     groups, found = defaultdict(list), {}
-    for index, arrival in enumerate(arrivals):
-        groups[(*arrival.digests, arrival.labels[0].subject)].append(index)
+    for index, answer in enumerate(answers):
+        groups[(*answer.digests, answer.labels[0].subject)].append(index)
     closeness: list[Callable[[Label, Label], bool]] = [_same_label, _same_moment, _same_answer, lambda *_: True]
     for key, indices in groups.items():
         answered = db.execute(f"SELECT queries.id {_SAME_PAIR} AND {_ANSWERED} ORDER BY 1", key).fetchall()
         free = {query: history.read(db, query, key[2]) for (query,) in answered}
         for alike in closeness:
             for index in indices:
-                theirs = () if index in found else arrivals[index].labels
+                theirs = () if index in found else answers[index].labels
                 fits = (query for one in theirs for query, ours in free.items() if any(alike(one, our) for our in ours))
                 if query := next(fits, None):
                     found[index] = query
@@ -154,26 +154,26 @@ def _match(db: Database, arrivals: Sequence[Arrival]) -> dict[int, int]:
     return found
 
 
-def _unanswered_query(db: Database, arrival: Arrival) -> int:
+def _unanswered_query(db: Database, answer: StoredAnswer) -> int:
     """A new one is wanted by nobody: there may be no way to film it."""
     sql = f"SELECT min(queries.id) {_SAME_PAIR} AND NOT {_ANSWERED}"
-    if query := scalar(db, sql, [*arrival.digests, arrival.labels[0].subject]):
+    if query := scalar(db, sql, [*answer.digests, answer.labels[0].subject]):
         return int(query)
-    left, right = (clips.with_digest(db, digest) for digest in arrival.digests)
+    left, right = (clips.with_digest(db, digest) for digest in answer.digests)
     assert left and right
     return queries.add_query(db, left, right, round_number=None, wanted=0).id
 
 
-def _merge(db: Database, query: int, arrival: Arrival, tally: Tally) -> None:
-    subject = arrival.labels[0].subject
+def _merge(db: Database, query: int, answer: StoredAnswer, tally: Tally) -> None:
+    subject = answer.labels[0].subject
     ours = history.read(db, query, subject)
-    if arrival.origin == "history":
-        _merge_history(db, query, ours, arrival.labels)
+    if answer.origin == "history":
+        _merge_history(db, query, ours, answer.labels)
     else:
-        _merge_row(db, query, ours, arrival.labels[0], dated=arrival.origin == "row")
+        _merge_row(db, query, ours, answer.labels[0], dated=answer.origin == "row")
     before, wanted, after = (
         one and one.choice
-        for one in (history.live(ours), history.live(arrival.labels), history.settle(db, query, subject))
+        for one in (history.live(ours), history.live(answer.labels), history.settle(db, query, subject))
     )
     if after != before:
         tally.labels += after is not None

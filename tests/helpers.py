@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import gzip
+import http.client
 import io
 import json
 import lzma
@@ -17,20 +18,22 @@ import tempfile
 import time
 from pathlib import Path
 from unittest import mock
+from urllib.parse import urlsplit
 
 import imageio.v2 as imageio
+import imageio_ffmpeg
 import numpy as np
 import psutil
 import pytest
 import toys
 
 import rlhp
-from rlhp.app.labeling_api import pair_key
+from rlhp.app.server.labeling_api import pair_key
 from rlhp.cli.main import main
-from rlhp.config import merge
-from rlhp.filming.video import write_video
+from rlhp.config.merging import merge
 from rlhp.storage import clips, queries
 from rlhp.storage.folder import RunFolder
+from rlhp.video.writer import write_video
 
 ROOT = Path(__file__).parent.parent
 RELEASED = ROOT / "tests" / "released"
@@ -290,3 +293,42 @@ def key_of_pair(run, query):
     """As the page gives it, with the query's own sides."""
     with RunFolder.open(run, or_comparison=True).connect() as db:
         return pair_key(db, queries.get_query(db, query).clips)
+
+
+WEBSOCKET = {
+    "Connection": "Upgrade",
+    "Upgrade": "websocket",
+    "Sec-WebSocket-Version": "13",
+    "Sec-WebSocket-Key": "AAAAAAAAAAAAAAAAAAAAAA==",
+}
+
+
+def ask(link, path, headers=None, *, token=True, body=None):
+    parts = urlsplit(link)
+    connection = http.client.HTTPConnection("127.0.0.1", parts.port)
+    query = {True: parts.query, False: ""}.get(token, token)
+    connection.request("POST" if body else "GET", f"{path}?{query}", body and json.dumps(body), headers or {})
+    response = connection.getresponse()
+    content = response.read() if response.status != 101 else b""
+    connection.close()
+    return response.status, content
+
+
+class Watcher:
+    """A gatherer that keeps each clip with its frames."""
+
+    needs_video = True
+
+    def __init__(self, answer=brighter):
+        self.seen, self.answer = [], answer
+
+    def __call__(self, left, right):
+        self.seen += [(clip, frames_of(clip.video), header(clip.video)) for clip in (left, right)]
+        return self.answer(left, right)
+
+
+def header(video):
+    reader = imageio_ffmpeg.read_frames(str(video))
+    found = next(reader)
+    reader.close()
+    return found

@@ -8,6 +8,7 @@ import time
 from typing import ClassVar
 
 import numpy as np
+import toys
 from gymnasium import spaces
 from toys import Lamp, Wild
 
@@ -183,3 +184,10 @@ class Quitter(Short):
 
     def step(self, action):
         return sys.exit(0) if self.quits else super().step(action)
+
+
+class Static(toys.Lamp):
+    """Noise does not compress, so its clips are large."""
+
+    def render(self):
+        return np.random.default_rng([self.level, self.time]).integers(256, size=(208, 208, 3), dtype=np.uint8)

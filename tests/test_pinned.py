@@ -27,13 +27,14 @@ class Grainy(toys.Panel):
 
 PINS = Path(__file__).with_name("pinned.json")
 DEMOS = {"demos": "demos.npz"}
+BY_LOT = {"queries": {"selector": "random"}}  # where states are continuous, rounding could tip the choice of a pair
 # Each case is one or more calls on one run.
 CASES = {
     "preferences": [{}],
-    "continuous": [{"env": "Pendulum-v1", "steps": 1024}],
+    "continuous": [{"env": "Pendulum-v1", "steps": 1024} | BY_LOT],
     "dict with an image": [{"env": Grainy, "episode_steps": 40, "steps": 512}],
     "rare goal": [{"env": "toys:Summit-v0", "labels": 20, "queries": {"explore": 0.4}}],
-    "resumed with more labels": [{"env": "Pendulum-v1", "steps": 512, "labels": n} for n in (4, 12)],
+    "resumed with more labels": [{"env": "Pendulum-v1", "steps": 512, "labels": n} | BY_LOT for n in (4, 12)],
     "sac": [{"env": "Pendulum-v1", "agent": "sac", "steps": n, "sac": {"net_arch": [16]}} for n in (256, 512)],
     "from demonstrations": [DEMOS | {"steps": 512}],
     "expert": [{"algorithm": "expert", "env": "Pendulum-v1", "steps": 1024}],
@@ -48,7 +49,9 @@ def save_demos(path):
     return save_episodes(path, obs=np.arange(78, dtype=np.float32)[:, None] % 5 / 4)
 
 
-@mock.patch("rlhp.algorithms.pretraining.CLONING_STEPS", 30)  # over all of them, processors' roundings grow apart
+@mock.patch(
+    "rlhp.teaching.algorithms.pretraining.CLONING_STEPS", 30
+)  # over all of them, processors' roundings grow apart
 def trained_tensors(case, folder):
     for settings in CASES[case]:
         demos = {"demos": save_demos(folder / "demos.npz")} if "demos" in settings else {}

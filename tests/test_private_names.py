@@ -23,6 +23,7 @@ def test_an_sb3_zip_shows_whether_it_was_trained_under_a_normaliser(tmp_path, no
 
 def test_ray_starts_its_dashboard_by_the_method_that_is_replaced():
     """Ray is not started here. test_sweeps.py sees that a real one stays on loopback."""
+    cluster.import_ray(None)
     from ray._private.node import Node
 
     with cluster.without_dashboard() as replaced:

@@ -11,19 +11,19 @@ import pytest
 import reference
 import toy_datasets
 from helpers import RELEASED, ROOT, Running, command, live_labels, reported, sql, stored_clip, succeeds, unpacked, until
+from jupyter_kernel import kernel_in
 from stable_baselines3 import PPO
-from test_notebooks import kernel_in
 
 import rlhp
 from rlhp.agents.evaluation import Evaluation
-from rlhp.api.comparing import Comparison
-from rlhp.api.fitting import Fit
-from rlhp.api.scoring import Scores
-from rlhp.config import keys
-from rlhp.storage.status import Status
+from rlhp.commands.fitting import Fit
+from rlhp.commands.status import Status
+from rlhp.comparing.command import ResultJson
+from rlhp.config.schema import keys
+from rlhp.recordings.scoring import Scores
 from rlhp.sweeps.plan import SweepFile
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 LEVELS = np.float32([[0.2], [0.8]])
 # What the stored run gave when it was made.
 P_LEFT, REWARDS, RETURN = [1.0, 0.5, 1.0, 1.0], [-0.8507, 0.82302], 6.0052
@@ -41,7 +41,7 @@ def surface():
         ("evaluate", Evaluation),
         ("fit", Fit),
         ("score", Scores),
-        ("compare", Comparison),
+        ("compare", ResultJson),
     ):
         yield from (f"json {name} {key}" for key in typing.get_type_hints(kind))
     yield from (

@@ -3,8 +3,13 @@
 The files in released/*-2 were made by c25b42b, which also gave the figures in gave-2.json. Neither may be made again.
 """
 
+import base64
 import csv
 import json
+import re
+import subprocess
+import sys
+import zipfile
 
 import gymnasium as gym
 import numpy as np
@@ -12,6 +17,7 @@ import pytest
 import toy_datasets
 from helpers import RELEASED, reported, succeeds, unpacked
 from stable_baselines3 import PPO, SAC
+from stable_baselines3.common.callbacks import CheckpointCallback
 
 import rlhp
 
@@ -175,3 +181,16 @@ def test_a_zip_that_a_callback_saved_loads_here_and_learns_on_in_sb3(tmp_path, n
         assert_gives(name, "actions", loaded.predict(seen, deterministic=True)[0].ravel(), 1e-4)
     before = model.policy.parameters_to_vector()
     assert (model.learn(1 if kind is PPO else model.learning_starts + 8).policy.parameters_to_vector() != before).any()
+
+
+@pytest.mark.parametrize("agent", ["ppo", "sac"])
+def test_a_zip_that_a_callback_saves_today_names_one_module_of_ours(tmp_path, agent):
+    config = rlhp.Config(env="Pendulum-v1", agent=agent, labeler="synthetic", labels=4, steps=1024)
+    rlhp.train(tmp_path / "run", config, callback=CheckpointCallback(32, str(tmp_path)))
+    with zipfile.ZipFile(path := max(tmp_path.glob("*.zip"))) as saved:
+        stored = json.loads(saved.read("data")).values()
+    pickled = b"".join(base64.b64decode(one[":serialized:"]) for one in stored if ":serialized:" in str(one))
+    assert set(re.findall(rb"rlhp[\w.]*", pickled)) == {b"rlhp.zips"}
+    load = f"import stable_baselines3 as sb3; sb3.{agent.upper()}.load({str(path)!r})"
+    assert subprocess.run([sys.executable, "-c", load], cwd=tmp_path).returncode == 0
+    assert rlhp.evaluate(path, env="Pendulum-v1", episodes=1)["mean_return"] < 0

@@ -12,9 +12,9 @@ from helpers import QUICK_FLAGS, Running, brighter, command, inline, quick, refu
 from stable_baselines3.common.callbacks import BaseCallback
 
 import rlhp
-from rlhp.envs.copies import process_count
 from rlhp.envs.factory import EnvFactory
 from rlhp.envs.info import inspect_env
+from rlhp.envs.parallel import process_count
 from rlhp.envs.sizing import resolve
 
 SMALL = {"labeler": "synthetic", "labels": 4, "steps": 512}

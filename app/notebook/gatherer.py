@@ -8,7 +8,8 @@ from rlhp.app.notebook.question import BROWSER, Question
 from rlhp.app.notebook.shell_channel import ShellChannel
 from rlhp.app.notebook.typed import TypedView
 from rlhp.errors import InputError
-from rlhp.types import Choice, Clip, Progress, Quit, Undo
+from rlhp.runs.progress import Progress
+from rlhp.types import Choice, Clip, Quit, Undo
 
 if TYPE_CHECKING:
     from rlhp.app.notebook.widget import WidgetView
@@ -45,7 +46,7 @@ class NotebookGatherer:
         self.name = name
         self._shell: Any = shell
         self._typed = typed
-        self._sitting: _Sitting | None = None
+        self._session: _CellSession | None = None
 
     def watch(self, progress: Progress) -> None:
         """The trainer calls this with what it is doing."""
@@ -56,21 +57,21 @@ class NotebookGatherer:
     def __call__(self, left: Clip, right: Clip) -> Choice:
         return self._current().ask(left, right)
 
-    def _current(self) -> "_Sitting":
-        if self._sitting is None:
-            self._sitting = _Sitting(ShellChannel(self._shell.kernel), typed=self._typed)
+    def _current(self) -> "_CellSession":
+        if self._session is None:
+            self._session = _CellSession(ShellChannel(self._shell.kernel), typed=self._typed)
             # The trainer may never say that it has ended, as when a gatherer that wraps this one has no `watch`.
             self._shell.events.register("post_run_cell", self._end)
-        return self._sitting
+        return self._session
 
     def _end(self, _result: object = None) -> None:
-        sitting, self._sitting = self._sitting, None
-        if sitting:
+        session, self._session = self._session, None
+        if session:
             self._shell.events.unregister("post_run_cell", self._end)
-            sitting.close()
+            session.close()
 
 
-class _Sitting:
+class _CellSession:
     """One run of the trainer, in one cell."""
 
     def __init__(self, channel: ShellChannel, *, typed: bool) -> None:

@@ -3,7 +3,8 @@
 import html
 from typing import Any
 
-from rlhp.types import EPISODES_READ, Progress, tally
+from rlhp.runs.progress import Progress
+from rlhp.wording.progress import message, tally
 
 GO_ON = "Run this cell again to go on from here."
 
@@ -39,13 +40,13 @@ def ending(progress: Progress | None) -> tuple[str, str]:
     """What happened, and what to do next."""
     if progress is None:
         return "Labeling has ended.", "Your answers are stored."
-    if progress.state == "finished" and progress.unit == EPISODES_READ:
+    if progress.state == "finished" and progress.unit == "episodes read":
         return (
-            progress.message,
+            message(progress),
             "The command rlhp score RUN lists the episodes, worst first, and rlhp export saves them.",
         )
     if progress.state == "finished":
-        return progress.message, (
+        return message(progress), (
             "The run's video() shows the agent, and rlhp.load_policy(run) and rlhp.load_reward(run) give you the "
             "results. To teach it more, raise labels and run this cell again."
         )

@@ -8,7 +8,8 @@ from rlhp.app.notebook.output import Output, standing
 from rlhp.app.notebook.question import BROWSER, Action, Question
 from rlhp.app.notebook.shell_channel import ShellChannel
 from rlhp.errors import RlhpError
-from rlhp.types import Progress
+from rlhp.runs.progress import Progress
+from rlhp.wording.progress import message
 
 WORDS: dict[str, Action] = {
     **dict.fromkeys(("1", "left"), "left"),
@@ -57,7 +58,7 @@ class TypedView:
         self._note = note or self._note
         if progress != self._progress:
             self._progress = progress
-            self._show(html.escape(progress.message))
+            self._show(html.escape(message(progress)))
 
     def ask(self, question: Question) -> Action:
         # The box comes on another channel, and may be there first. Both bear the number, and the last pair is gone.

@@ -2,7 +2,6 @@
 
 import collections
 import time
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,9 @@ import traitlets
 from rlhp.app.notebook.output import Output
 from rlhp.app.notebook.question import Action, Question
 from rlhp.app.notebook.shell_channel import POLL_SECONDS, ShellChannel
-from rlhp.types import CHOICES, Progress
+from rlhp.runs.progress import Progress
+from rlhp.types import CHOICES
+from rlhp.wording.progress import for_player
 
 WEB = Path(__file__).parent.parent / "web"
 MODULES = ("synced-player.js", "player.js", "notebook.js")  # each imports only earlier ones
@@ -135,7 +136,7 @@ class WidgetView:
         """Always the whole state, so that a lost message or a new page needs no catching up."""
         question = self._question
         state = {
-            "progress": self._progress and asdict(self._progress),
+            "progress": self._progress and for_player(self._progress),
             "question": question and {key: getattr(question, key) for key in ("number", "ends", "tasks")},
             "undos": list(self._undos)[-100:],
             "note": self._note,

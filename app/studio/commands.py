@@ -2,18 +2,18 @@
 
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import tomli_w
 from sqlite_utils import Database
 
 from rlhp.app.studio.jobs import Arguments, option, path_argument
-from rlhp.config import Config, changed_keys, flatten, is_python_object, needs_python, uses
-from rlhp.storage import comparison, labels
-from rlhp.storage.kinds import kind_of
-
-HOW_IT_LEARNS = ("agent", "ppo.", "sac.", "reward.", "queries.", "subprocesses")
+from rlhp.config.derived import uses
+from rlhp.config.merging import changed_keys, flatten
+from rlhp.config.rules import is_python_object
+from rlhp.config.schema import RULES, Config
+from rlhp.kinds import kind_of
+from rlhp.storage import labels
 
 
 def environment(env: str, agent: str, seconds: float | None) -> list[str]:
@@ -52,22 +52,7 @@ def new_comparison(name: str, sources: tuple[str, str], *, env: str | None, task
 
 def resume(name: str, db: Database, config: Config) -> list[str] | None:
     """None where only Python can, or where there is neither an environment nor an episode."""
-    if contest := comparison.stored(db):
-        return contest.arguments(Path(path_argument(name)))
-    if kind_of(db, config) == "recordings":
-        return ["label", path_argument(name)]
-    return None if needs_python(config) or config.env is None else ["train", path_argument(name)]
-
-
-def raised(db: Database, config: Config, *, more: int) -> dict[str, Any]:
-    """The label budget with so many more, or in a run that takes no labels, the step budget.
-
-    A run's further labels are asked in the page, whoever gave those so far.
-    """
-    if (kind := kind_of(db, config)) == "no labels":
-        return {"steps": config.steps + more}
-    people = {"labeler": "browser"} if kind == "preferences" and config.labeler != "browser" else {}
-    return {"labels": max(config.labels, labels.totals(db)[0]) + more} | people
+    return kind_of(db, config).resume_arguments(path_argument(name), db, config)
 
 
 def go_on(resuming: Arguments, changes: Mapping[str, Any]) -> list[Arguments]:
@@ -78,10 +63,10 @@ def go_on(resuming: Arguments, changes: Mapping[str, Any]) -> list[Arguments]:
 def branch(name: str, new: str, db: Database, config: Config, *, seed: int, more: int, steps: int) -> list[Arguments]:
     """A new run from the labels and marks of this one, which learns as this one does."""
     run, settings = path_argument(new), {"labels": max(labels.totals(db)[0] + more, 1)}
-    if kind_of(db, config) == "recordings":
+    if config.env is None:
         return [["import", run, path_argument(name), *_sets(settings)], ["label", run]]
     values = flatten(config)
-    kept = [key for key in changed_keys(config) if key.startswith(HOW_IT_LEARNS) and uses(config, key)]
+    kept = [key for key in changed_keys(config) if RULES[key].describes == "learning" and uses(config, key)]
     settings |= {"steps": steps, "seed": seed} | {
         key: values[key] for key in kept if not is_python_object(str(values[key]))
     }

@@ -9,10 +9,10 @@ from rlhp.app.studio.new_run_view import MOST_LABELS, ask_environment
 from rlhp.app.studio.summaries import newest_first
 from rlhp.app.studio.widgets import LONGEST_TASK, ask_name, begin, problem
 from rlhp.app.studio.workspace import Workspace, key_of
+from rlhp.comparing.win_rate import FEWEST_TO_WIN
 from rlhp.errors import RlhpError
 from rlhp.storage import rounds
 from rlhp.storage.folder import RunFolder
-from rlhp.win_rate import FEWEST_TO_WIN
 
 
 def show_compare(workspace: Workspace) -> None:

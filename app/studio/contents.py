@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rlhp.errors import InputError
-from rlhp.exchange import exports, lerobot
-from rlhp.exchange.video_folders import is_video
+from rlhp.exchange import exports
+from rlhp.recordings.readers import lerobot
+from rlhp.video.reader import is_video
 
 MOST_FOLDERS = 10_000
 MOST_MODULES, MODULE_BYTES = 500, 10**6

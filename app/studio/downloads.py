@@ -5,13 +5,13 @@ import shutil
 import zipfile
 from pathlib import Path
 
+from rlhp.app.kinds import offers_of
 from rlhp.app.studio.jobs import Job, path_argument
 from rlhp.app.studio.workspace import Workspace, key_of
-from rlhp.config import traits
+from rlhp.config.rules import traits
 from rlhp.exchange import exports
 from rlhp.storage import labels, marks, rounds
 from rlhp.storage.folder import RunFolder
-from rlhp.storage.kinds import kind_of
 
 PARTS = {
     exports.POLICY: "the agent",
@@ -30,8 +30,7 @@ def to_be_held(folder: RunFolder) -> set[str]:
         has = {
             exports.POLICY: trained,
             exports.REWARD: (trained and traits(config).fits_reward) or folder.fitted_reward.exists(),
-            "scores.csv": labelled and kind_of(db, config) == "recordings",
-            exports.CLIPS: labelled,
+            **dict.fromkeys((exports.CLIPS, *offers_of(db, config).exports), labelled),
         }
     return {exports.CONFIG, *filter(has.get, has)}
 

@@ -5,13 +5,12 @@ from typing import Any
 
 import streamlit as st
 
-from rlhp.app.labeling_api import clip_url
-from rlhp.app.places import RESUMABLE
+from rlhp.app.server.labeling_api import clip_url
 from rlhp.app.studio.contents import MOST_FOLDERS
 from rlhp.app.studio.summaries import Summary, newest_first, summarise
 from rlhp.app.studio.workspace import Workspace, base_of
-from rlhp.app.viewer import address, literal, mount
-from rlhp.types import tally
+from rlhp.app.views.viewer import address, literal, mount
+from rlhp.wording.progress import standing, tally, verdict
 
 RUNS_A_PAGE = 12
 LONGEST_TEXT = 140
@@ -63,7 +62,7 @@ def _card(name: str, summary: Summary | str) -> dict[str, Any]:
     if isinstance(summary, str):
         return {"name": name, "state": "cannot be opened", "said": summary, "bars": []}
     progress, base = summary.progress, address(base_of(name))
-    said = "" if progress.state == "finished" else f"{progress.message} {progress.advice.removesuffix(RESUMABLE)}"
+    said = "" if progress.state == "finished" else standing(progress, beside_resume_button=True)
     bars = (
         (progress.labels, progress.label_budget, "labels"),
         (progress.steps, progress.step_budget, progress.unit),
@@ -76,17 +75,17 @@ def _card(name: str, summary: Summary | str) -> dict[str, Any]:
         "task": _short(progress.task),
         "video": summary.video and f"{base}{clip_url(summary.video)}",
         "unfilmed": summary.has_agent and not summary.video,
-        "steer": summary.video and summary.kind == "preferences" and f"{base}/steer?clip={summary.video}",
+        "steer": summary.video and summary.offers.takes_marks and f"{base}/steer?clip={summary.video}",
         "bars": [(done / total, tally(done, total, unit)) for done, total, unit in bars if total],
-        "said": said if progress.state == "failed" else summary.verdict or said,
-        "action": ""
-        if progress.state == "stopping"
-        else "Stop"
-        if summary.running
-        else "Resume"
-        if summary.resume
-        else "",
+        "said": verdict(progress.verdict) if progress.verdict and progress.state != "failed" else said,
+        "action": _action(summary),
     }
+
+
+def _action(summary: Summary) -> str:
+    if summary.progress.state == "stopping":
+        return ""
+    return "Stop" if summary.running else "Resume" if summary.resume else ""
 
 
 def _short(text: str) -> str:

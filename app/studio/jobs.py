@@ -11,8 +11,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rlhp.app.launch import in_studio
 from rlhp.errors import describe
+from rlhp.runs.console import in_studio
 from rlhp.subprocesses import Ready, Subprocess
 
 OUTPUT_BYTES = 20_000  # of the end of a job's log, that are read

@@ -4,16 +4,19 @@ import time
 
 import streamlit as st
 
-from rlhp.app.places import RESUMABLE
 from rlhp.app.studio import commands, downloads
 from rlhp.app.studio.jobs import Job, path_argument
 from rlhp.app.studio.new_run_view import MOST_LABELS
 from rlhp.app.studio.summaries import Summary, summarise
 from rlhp.app.studio.widgets import ask_name, begin, link, problem, show_command
 from rlhp.app.studio.workspace import Workspace, key_of
-from rlhp.app.viewer import Viewer, ago, literal
-from rlhp.config import env_name, is_python_object
-from rlhp.storage import settings
+from rlhp.app.views.viewer import Viewer, ago, literal
+from rlhp.config.derived import label_budget
+from rlhp.config.rules import is_python_object
+from rlhp.config.schema import env_name
+from rlhp.kinds import kind_of
+from rlhp.runs import settings
+from rlhp.wording.progress import standing
 
 MORE_LABELS, MOST_STEPS = 20, 10**11
 DOUBLE_CLICK_SECONDS = 1.0
@@ -24,11 +27,8 @@ def show_manage(workspace: Workspace, viewer: Viewer) -> None:
     _show_trainer(workspace, name, _controls(summary := summarise(workspace, name)))
     if isinstance(summary, str):
         return
-    sections = [("Teach it more" if viewer.kind == "preferences" else "Go on", _show_more)]
-    if viewer.kind != "comparison":
-        sections += [("Download", _show_download)]
-    if viewer.kind in ("preferences", "recordings"):
-        sections += [("Branch", _show_branch)]
+    controls = {"Teach it more": _show_more, "Go on": _show_more, "Download": _show_download, "Branch": _show_branch}
+    sections = [(title, controls[title]) for title in viewer.offers.controls]
     if summary.has_agent:
         sections += [("Compare", _show_compare)]
     for first in range(0, len(sections), 2):
@@ -42,8 +42,7 @@ def show_resume(workspace: Workspace, viewer: Viewer) -> None:
     """For the other views, where there is more to do and nothing is doing it."""
     summary = summarise(workspace, name := workspace.name_of(viewer.folder))
     if isinstance(summary, Summary) and summary.resume and not summary.running:
-        title = "Resume" if viewer.kind == "comparison" else "Resume training"
-        st.button(title, type="primary", on_click=workspace.run, args=(name, [summary.resume]))
+        st.button(viewer.offers.resume_title, type="primary", on_click=workspace.run, args=(name, [summary.resume]))
 
 
 def _controls(summary: Summary | str) -> object:
@@ -62,7 +61,7 @@ def _show_trainer(workspace: Workspace, name: str, drawn: object) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         with st.container(gap=None):
             literal(f"{name}: {progress.state}", bold=True)
-            literal(f"{progress.message} {progress.advice.removesuffix(RESUMABLE)}", faint=True)
+            literal(standing(progress, beside_resume_button=True), faint=True)
         if progress.state == "stopping":
             st.button("Stopping…", disabled=True)
         elif summary.running:
@@ -77,7 +76,7 @@ def _show_trainer(workspace: Workspace, name: str, drawn: object) -> None:
 
 
 def _show_more(workspace: Workspace, viewer: Viewer, name: str) -> None:
-    config, by_steps = viewer.folder.read_config(), viewer.kind == "no labels"
+    by_steps = not label_budget(config := viewer.folder.read_config())
     with viewer.folder.connect() as db:
         resuming = commands.resume(name, db, config)
         if resuming is None:
@@ -88,7 +87,7 @@ def _show_more(workspace: Workspace, viewer: Viewer, name: str) -> None:
                 more = st.number_input("More steps", 1, MOST_STEPS, 100_000, 10_000, width=180)
             else:
                 more = st.number_input("More labels", 1, MOST_LABELS, MORE_LABELS, 10, width=180)
-            changes = commands.raised(db, config, more=more)
+            changes = (kind := kind_of(db, config)).raised_budget(db, config, more=more)
             pressed = st.button("Go on")
         if pressed and time.monotonic() > st.session_state.get("went-on-at", 0) + DOUBLE_CLICK_SECONDS:
             settings.edit(viewer.folder, db, changes)
@@ -98,8 +97,7 @@ def _show_more(workspace: Workspace, viewer: Viewer, name: str) -> None:
     budget = f"{config.steps:,} steps" if by_steps else f"{config.labels:,} labels"
     st.caption(f"The budget is now {budget}. Go on adds to it, and Resume goes on with it as it is.")
     if st.session_state.pop("went-on", False):
-        unasked = by_steps or (viewer.kind == "comparison" and config.labeler != "browser")
-        st.toast(f"The budget is raised to {budget}.{'' if unasked else ' The pairs are in Label.'}")
+        st.toast(f"The budget is raised to {budget}.{' New pairs go to Label.' * kind.asks_people(config)}")
     show_command(workspace, commands.go_on(resuming, changes), after_stop=workspace.is_running(name))
 
 
@@ -112,7 +110,7 @@ def _show_branch(workspace: Workspace, viewer: Viewer, name: str) -> None:
     new, seed, steps = ask_name(workspace, f"{name}-branch", key="branch"), config.seed, config.steps
     with st.container(horizontal=True):
         more = st.number_input("Labels to add", 0, MOST_LABELS, 0, 10, width=170)
-        if viewer.kind == "preferences":
+        if config.env is not None:
             steps = st.number_input("Steps", 1, max(MOST_STEPS, steps), steps, 10_000, width=170)
             seed = st.number_input("Seed", 0, 2**32 - 1, (config.seed + 1) % 2**32, width=170)
     with viewer.folder.connect() as db:

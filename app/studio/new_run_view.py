@@ -10,8 +10,8 @@ from rlhp.app.studio import commands, contents
 from rlhp.app.studio.jobs import Job
 from rlhp.app.studio.widgets import LONGEST_TASK, ask_name, begin, is_beginning, problem
 from rlhp.app.studio.workspace import Workspace
-from rlhp.app.viewer import literal, mount
-from rlhp.config import Config
+from rlhp.app.views.viewer import literal, mount
+from rlhp.config.schema import Config
 
 SOURCES = ("An environment", "Recordings")
 MOST_LABELS = 1_000_000

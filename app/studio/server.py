@@ -14,17 +14,17 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from rlhp.app.launch import Listener, PageOptions
-from rlhp.app.places import Access, Place
-from rlhp.app.routes import BOOT, NO_STORE, run_of
-from rlhp.app.run_page import View, show_run
-from rlhp.app.server import serve
+from rlhp.app.server.places import Access, Place
+from rlhp.app.server.routes import BOOT, NO_STORE, run_of
+from rlhp.app.serving import serve
 from rlhp.app.studio import downloads, manage_view
 from rlhp.app.studio.compare_view import show_compare
 from rlhp.app.studio.home_view import show_home
 from rlhp.app.studio.new_run_view import sample_path, show_new_run
 from rlhp.app.studio.widgets import go
 from rlhp.app.studio.workspace import Workspace
-from rlhp.app.viewer import mount
+from rlhp.app.views.run_page import View, show_run
+from rlhp.app.views.viewer import mount
 from rlhp.errors import InputError
 from rlhp.storage.folder import RunFolder
 
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 def serve_studio(
-    root: Path, options: PageOptions, *, attend: Callable[[RunFolder], None], show_link: Callable[[str], None]
+    root: Path, options: PageOptions, *, film: Callable[[RunFolder], None], show_link: Callable[[str], None]
 ) -> None:
     """Raises KeyboardInterrupt at a signal, once the trainers that it started have saved."""
     _require_folder(root)
@@ -40,7 +40,7 @@ def serve_studio(
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
     signal.signal(signal.SIGINT, signal.default_int_handler)  # uvicorn passes it on, once it has shut down
-    with Workspace(root, attend) as workspace, Listener(workspace.home.folder, options) as listener:
+    with Workspace(root, film) as workspace, Listener(workspace.home.folder, options) as listener:
 
         def when_up() -> None:
             show_link(listener.links["owner"])

@@ -4,26 +4,24 @@ import contextlib
 import sqlite3
 from dataclasses import dataclass
 
+from rlhp.app.kinds import Offers, offers_of
 from rlhp.app.studio import commands
 from rlhp.app.studio.workspace import Workspace
-from rlhp.config import env_name
 from rlhp.errors import RlhpError, describe
-from rlhp.storage import comparison, rounds
-from rlhp.storage.kinds import Kind, kind_of
+from rlhp.runs.progress import Progress
+from rlhp.storage import rounds
 from rlhp.storage.videos import Videos
-from rlhp.types import Progress
 
 
 @dataclass(frozen=True)
 class Summary:
-    kind: Kind
+    offers: Offers
     subject: str  # its environment, or what it has in place of one
     progress: Progress
     running: bool
     resume: list[str] | None  # the command, if there is more to do
     video: int | None  # the newest agent that has been filmed
     has_agent: bool
-    verdict: str  # of a comparison
 
 
 def summarise(workspace: Workspace, name: str) -> Summary | str:
@@ -31,17 +29,16 @@ def summarise(workspace: Workspace, name: str) -> Summary | str:
     try:
         place = workspace.place_of(name)
         with place.folder.connect() as db:
-            config, contest = place.folder.read_config(), comparison.stored(db)
+            offers = offers_of(db, config := place.folder.read_config())
             progress, stages = place.progress(db, config), Videos(place.folder).stages(db)
             return Summary(
-                kind_of(db, config),
-                f"{contest.first.name} against {contest.second.name}" if contest else env_name(config) or "Recordings",
+                offers,
+                offers.subject(db, config),
                 progress,
                 workspace.is_running(name),
                 None if progress.state == "finished" else commands.resume(name, db, config),
                 stages[-1].showcase if stages else None,
                 rounds.last_round(db) is not None,
-                comparison.result(db, contest).verdict if contest else "",
             )
     except RlhpError as error:
         return str(error)

@@ -8,7 +8,7 @@ import streamlit as st
 from rlhp.app.studio import contents
 from rlhp.app.studio.jobs import Arguments, as_typed
 from rlhp.app.studio.workspace import Workspace, base_of
-from rlhp.app.viewer import address, literal, mount
+from rlhp.app.views.viewer import address, literal, mount
 from rlhp.errors import InputError
 
 LONGEST_TASK = 2000

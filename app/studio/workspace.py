@@ -16,24 +16,23 @@ from typing import Self
 from filelock import FileLock, Timeout
 from sqlite_utils import Database
 
-from rlhp.app.places import RESUMABLE, Place
+from rlhp.activities import STATES
+from rlhp.app.server.places import Place
 from rlhp.app.studio import contents
 from rlhp.app.studio.installed import Installed
 from rlhp.app.studio.jobs import Arguments, Command, Job
-from rlhp.config import asks
 from rlhp.errors import InputError, RlhpError
+from rlhp.kinds import kind_of
+from rlhp.runs.progress import Progress, WayOn
 from rlhp.storage import rounds
 from rlhp.storage.environment import run_id
 from rlhp.storage.folder import RunFolder
-from rlhp.storage.kinds import kind_of
-from rlhp.storage.status import STOPPING, TO_GO_ON
-from rlhp.types import Progress
+from rlhp.storage.rounds import Beat
 
 STATE = ".rlhp-studio"
 FRESH_SECONDS = 1.0  # for which what was read from the disk is taken to hold
 OPEN_SECONDS = 30.0  # after a tab's last sign of life
 SAVING_SECONDS = 20.0
-STARTING = "Starting up."
 RUN_PATH = re.compile(r"/runs/([^/]+)")
 
 
@@ -49,9 +48,9 @@ def base_of(name: str) -> str:
 class Workspace(contextlib.AbstractContextManager["Workspace"]):
     """A run is known by its `name`: its path from `root`. Every tab's thread shares this."""
 
-    def __init__(self, root: Path, attend: Callable[[RunFolder], None]) -> None:
-        """`attend` films for a run that is open in a tab."""
-        self.root, self._attend = root, attend
+    def __init__(self, root: Path, film: Callable[[RunFolder], None]) -> None:
+        """`film` films for a run that is open in a tab."""
+        self.root, self._film = root, film
         self.home = Place(RunFolder(root / STATE), f"studio{key_of(str(root))}", is_home=True)
         self.scratch = root / STATE / "scratch"
         self._lock, self._closed = threading.RLock(), threading.Event()
@@ -145,16 +144,16 @@ class Workspace(contextlib.AbstractContextManager["Workspace"]):
     def run(self, name: str, commands: Sequence[Arguments]) -> None:
         """Commands that make a run or go on with it. A trainer that is running may be about to end, so they wait."""
         with self._lock:
-            if self.is_running(name):
-                if (folder := self.folder(name)).exists:
-                    with folder.connect() as db:
-                        self._queued[name] = commands[-1], rounds.is_asked_to_stop(db)
-                return
-            if (folder := self.folder(name)).exists:
+            running, folder = self.is_running(name), self.folder(name)
+            if folder.exists:
                 with folder.connect() as db:
-                    rounds.ask_to_stop(db, False)
-                    rounds.beat(db, "starting", STARTING, rounds.last_beat(db)[2])
-            self.start("run", name, commands)
+                    if running:
+                        self._queued[name] = commands[-1], rounds.is_asked_to_stop(db)
+                    else:
+                        rounds.ask_to_stop(db, False)
+                        rounds.beat(db, Beat("starting", rounds.last_beat(db).steps))
+            if not running:
+                self.start("run", name, commands)
 
     def _run_queued(self, name: str) -> None:
         """Only if the trainer ended with more to do, and not because someone has stopped it since."""
@@ -162,7 +161,7 @@ class Workspace(contextlib.AbstractContextManager["Workspace"]):
             if name in self._queued and not self.is_running(name):
                 command, was_stopping = self._queued.pop(name)
                 with (place := self.place_of(name)).folder.connect() as db:
-                    wanted = was_stopping or rounds.last_beat(db)[0] == "finished"
+                    wanted = was_stopping or STATES[rounds.last_beat(db).activity] == "finished"
                     if wanted and place.progress(db).state == "stopped":
                         self.run(name, [command])
 
@@ -180,15 +179,18 @@ class Workspace(contextlib.AbstractContextManager["Workspace"]):
 
     def amend(self, folder: RunFolder, db: Database, progress: Progress) -> Progress:
         """With what only the studio knows: that a trainer is on its way, or why one could not start."""
-        job, (state, said, _) = self.job("run", self.name_of(folder)), rounds.last_beat(db)
+        job, said = self.job("run", self.name_of(folder)), rounds.last_beat(db).activity
         if job and job.running and job.interrupted:
-            return replace(progress, state="stopping", message=STOPPING, advice="")
-        if job and (state == "starting" or not said) and progress.state != "starting":  # it has not spoken yet
+            return replace(progress, activity="stopping", way_on=None)
+        if (
+            job and (STATES[said] == "starting" or said == "not running") and progress.state != "starting"
+        ):  # it has not spoken
             if job.running:
-                return replace(progress, state="starting", message=STARTING, advice="")
+                return replace(progress, activity="starting", way_on=None)
             if job.failure:
-                return replace(progress, state="failed", message="It could not start.", advice=job.failure)
-        return replace(progress, advice=RESUMABLE) if progress.advice.startswith(TO_GO_ON) else progress
+                return replace(progress, activity="could not start", detail=job.failure, way_on=None)
+        by_command = progress.way_on is not None and progress.way_on.how == "command"
+        return replace(progress, way_on=WayOn("studio")) if by_command else progress
 
     def note_open(self, folder: RunFolder) -> None:
         self._open_at[self.name_of(folder)] = time.monotonic()
@@ -203,17 +205,17 @@ class Workspace(contextlib.AbstractContextManager["Workspace"]):
                     self._look_after(name, is_open=time.monotonic() < seen_at + OPEN_SECONDS)
 
     def _look_after(self, name: str, *, is_open: bool) -> None:
-        """An attendant that has failed is not followed by another until the run is opened anew."""
-        job, folder = self.job("attend", name), self.folder(name)
+        """A filming job that has failed is not followed by another until the run is opened anew."""
+        job, folder = self.job("film", name), self.folder(name)
         if not is_open or not folder.exists:
             del self._open_at[name]
             if job:
-                self._jobs.pop(("attend", name)).interrupt()
+                self._jobs.pop(("film", name)).interrupt()
         elif not (job and (job.running or job.failure)) and not self._films_for_itself(name):
-            self.start("attend", name, (), functools.partial(self._attend, folder))
+            self.start("film", name, (), functools.partial(self._film, folder))
 
     def _films_for_itself(self, name: str) -> bool:
         with (folder := self.folder(name)).connect() as db:
             config = folder.read_config()
-            films = (asks(config) and config.labeler == "browser") or kind_of(db, config) == "recordings"
+            films = kind_of(db, config).asks_people(config)
         return films and self.is_running(name)

@@ -12,7 +12,7 @@ from rlhp.agents.learner import Learner
 from rlhp.agents.policies import NormalizedPolicy, policy_inputs
 from rlhp.agents.sac_policy import NormalizedSACPolicy
 from rlhp.agents.views import AgentView
-from rlhp.config import PpoSettings, SacSettings
+from rlhp.config.schema import PpoSettings, SacSettings
 from rlhp.envs.spaces import Space, images_in
 from rlhp.errors import InputError
 

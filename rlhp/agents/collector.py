@@ -12,10 +12,11 @@ from rlhp.agents.episode_buffer import EpisodeBuffer
 from rlhp.agents.evaluation import Policy, actor_of
 from rlhp.agents.exploration import Detour, Explorer
 from rlhp.agents.vec_env import Mode, RewardVecEnv
-from rlhp.config import Config, n_envs
-from rlhp.envs.copies import Copies, make_copies
+from rlhp.config.derived import n_envs
+from rlhp.config.schema import Config
 from rlhp.envs.factory import EnvFactory
 from rlhp.envs.info import EnvInfo
+from rlhp.envs.parallel import ParallelEnvs, make_envs
 from rlhp.envs.recording import Episode, Recorder
 from rlhp.envs.sizing import buffer_steps, clip_steps, kept_steps
 from rlhp.types import Clip, Observations, StepCounter, quit_if_set
@@ -35,7 +36,9 @@ class Collector:
         self._rng = np.random.default_rng([config.seed, counter.count])  # a resumed run must not repeat its episodes
         self._spare: Recorder | None = None
         self._detours: deque[Clip] = deque(maxlen=DETOURS_KEPT)
-        self._opened: list[Copies] = [copies := make_copies(env_factory, env_info, n_envs(config), config.subprocesses)]
+        self._opened: list[ParallelEnvs] = [
+            copies := make_envs(env_factory, env_info, n_envs(config), config.subprocesses)
+        ]
         self.buffer.recorders = [Recorder(env, self._rng, on_end=self.buffer.add) for env in copies.envs]
         self.env = RewardVecEnv(self.buffer.recorders, copies.begin_steps, counter)
         if self.kept_steps < env_info.episode_steps:
@@ -100,7 +103,7 @@ class Collector:
     def play(self, policy: Policy, *, deterministic: bool, steps: int, seed: int | None = None) -> Episode:
         """An episode outside training. Its steps are not counted."""
         if self._spare is None:
-            self._opened.append(make_copies(self._env_factory, self.env_info, 1))
+            self._opened.append(make_envs(self._env_factory, self.env_info, 1))
             self._spare = Recorder(self._opened[-1].envs[0], np.random.default_rng(self.counter.count))
         actor = actor_of(policy, deterministic=deterministic)
 

@@ -89,7 +89,7 @@ class CustomLearner(Learner):
         set_random_seed(collector.seed)
         self._view = view = AgentView(*collector.env_info.spaces)
         super().__init__(collector, model := make_algorithm(agent, through(view, collector.env)), view, callback)
-        model.set_random_seed(collector.seed)  # a seed of its own would have every sitting play the same episodes
+        model.set_random_seed(collector.seed)  # a seed of its own would have every session play the same episodes
         self.about = {"agent": f"<{type(model).__name__}>", "agent_spec": spec_of(model, view.spaces)}
         rollout = model.n_envs * (model.n_steps if isinstance(model, OnPolicyAlgorithm) else 1)
         self.rollout_steps = math.ceil(FEWEST_STEPS / rollout) * rollout
@@ -126,7 +126,7 @@ class CustomLearner(Learner):
         for name, part in self._trained_parts().items():
             optimises = isinstance(part, torch.optim.Optimizer)
             state |= prefixed(name, optimizer_state(part.state_dict()) if optimises else part.state_dict())
-        # One that training has left alone is a setting, which the user may change before the next sitting.
+        # One that training has left alone is a setting, which the user may change before the next session.
         loose = self._loose_tensors().items()
         learned = {name: one for name, one in loose if name in self._as_made and not one.equal(self._as_made[name])}
         return state | prefixed("loose", learned)

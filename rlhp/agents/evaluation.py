@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 from rlhp.envs import spaces
-from rlhp.envs.copies import SLOW_MAKE_SECONDS, Copies, make_copies
 from rlhp.envs.factory import EnvFactory
 from rlhp.envs.info import EnvInfo
+from rlhp.envs.parallel import SLOW_MAKE_SECONDS, ParallelEnvs, make_envs
 from rlhp.envs.recording import Actor, Episode, Recorder
 from rlhp.envs.suites import suite_of_id
 from rlhp.errors import InputError
@@ -52,7 +52,7 @@ def play_episodes(
     """Whole episodes, a batch at a time. Unless told to `keep` their observations, memory stays flat."""
     costly = env_info.isolation or env_info.make_seconds > SLOW_MAKE_SECONDS
     count = min(cores() if costly else SIDE_BY_SIDE, len(seeds))
-    with closing(make_copies(env_factory, env_info, count)) as copies:
+    with closing(make_envs(env_factory, env_info, count)) as copies:
         recorders = [Recorder(env, np.random.default_rng(0)) for env in copies.envs]
         for first in range(0, len(seeds), count):
             playing = recorders[: len(seeds) - first]
@@ -62,7 +62,7 @@ def play_episodes(
             yield from (env.episode for env in playing)
 
 
-def _play_out(policy: Policy, copies: Copies, envs: list[Recorder], *, deterministic: bool, keep: bool) -> None:
+def _play_out(policy: Policy, copies: ParallelEnvs, envs: list[Recorder], *, deterministic: bool, keep: bool) -> None:
     state, starting = None, np.ones(len(envs), bool)
     while running := [index for index, env in enumerate(envs) if not env.episode.over]:
         observations: Observations = stack([env.episode.observations[-1] for env in envs])

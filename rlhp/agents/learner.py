@@ -11,7 +11,7 @@ from torch import Tensor
 from rlhp.agents.callbacks import CallbackAdapter
 from rlhp.agents.collector import Collector
 from rlhp.agents.evaluation import Policy
-from rlhp.agents.replay import Replay
+from rlhp.agents.replay import RelabelledBuffer
 from rlhp.agents.vec_env import DIVERGED, Mode, Transition, TrueReward
 from rlhp.agents.views import AgentView
 from rlhp.envs.recording import Episode
@@ -28,7 +28,7 @@ class Learner(abc.ABC):
         self.collector, self.model = collector, model
         self.about: dict[str, Any] = {}  # what a checkpoint must say for the policy to be built again
         self.callback = CallbackAdapter(model, callback, collector.counter, collector.stop)
-        self.replay = Replay(model, view) if isinstance(model, OffPolicyAlgorithm) else None
+        self.replay = RelabelledBuffer(model, view) if isinstance(model, OffPolicyAlgorithm) else None
         collector.env.listeners.append(self._keep_explored)
 
     def _keep_explored(self, step: Transition) -> None:
@@ -90,7 +90,7 @@ class Learner(abc.ABC):
 
     @abc.abstractmethod
     def rewind(self, *, steps: int, share: float) -> None:
-        """Make a settled agent move again: the budget has grown by `steps`, and `share` of the labels are news."""
+        """Make a settled agent move again: the budget has grown by `steps`, and `share` of the labels are new."""
 
     def require_finite(self) -> None:
         """Before a broken policy can be saved, or its actions be blamed on the environment."""

@@ -17,7 +17,7 @@ from rlhp.agents.ppo_update import FastPPO
 from rlhp.agents.state import optimizer_state, with_optimizer_state
 from rlhp.agents.vec_env import TrueReward, through
 from rlhp.agents.views import AgentView
-from rlhp.config import PpoSettings
+from rlhp.config.schema import PpoSettings
 from rlhp.types import prefixed, under
 
 VALUE_SIZE = 3.0  # the value of a typical reward for ever: keeps the critic's targets alike at any discount

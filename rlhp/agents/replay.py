@@ -30,7 +30,7 @@ STEPS_AT_ONCE, BYTES_AT_ONCE = 4096, 2**24
 FIELDS = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
 
 
-class Replay:
+class RelabelledBuffer:
     """SB3 stores (rows, copies, ...), with images' channels first and continuous actions scaled to [-1, 1]."""
 
     def __init__(self, model: OffPolicyAlgorithm, view: AgentView) -> None:

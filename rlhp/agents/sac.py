@@ -13,13 +13,14 @@ from torch import Tensor
 from rlhp.agents.builtin import BuiltInLearner, choose_device
 from rlhp.agents.collector import Collector
 from rlhp.agents.policies import policy_kwargs
-from rlhp.agents.replay import Replay
+from rlhp.agents.replay import RelabelledBuffer
 from rlhp.agents.sac_policy import NormalizedSACPolicy
 from rlhp.agents.sac_update import FastSAC
 from rlhp.agents.state import optimizer_state, with_optimizer_state
 from rlhp.agents.vec_env import through
 from rlhp.agents.views import AgentView
-from rlhp.config import Config, rollout_steps
+from rlhp.config.derived import rollout_steps
+from rlhp.config.schema import Config
 from rlhp.envs.sizing import replay_steps
 from rlhp.types import prefixed, tree_map, under
 
@@ -31,7 +32,7 @@ FIRST_ALPHA = 0.02
 
 class SACLearner(BuiltInLearner):
     model: FastSAC
-    replay: Replay
+    replay: RelabelledBuffer
 
     def __init__(self, collector: Collector, config: Config, callback: Any) -> None:
         settings, view = config.sac, AgentView(*collector.env_info.spaces)

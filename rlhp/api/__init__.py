@@ -1,1 +1,1 @@
-"""The public functions: the one place that joins the page and the trainer."""
+"""The functions that `rlhp.__all__` names."""

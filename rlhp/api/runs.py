@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from rlhp.api.paths import PathLike
-from rlhp.config import Config
+from rlhp.commands.status import Status, read_status
+from rlhp.config.schema import Config
 from rlhp.storage import labels, rounds
 from rlhp.storage.folder import RunFolder
-from rlhp.storage.status import Status, read_status
 from rlhp.storage.videos import Videos
+from rlhp.types import PathLike
 
 
 class Run:

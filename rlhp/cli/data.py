@@ -38,8 +38,8 @@ def import_(
     trust: Trust = False,
 ) -> None:
     """Bring episodes and labels into a run, which may be new."""
-    from rlhp.api import data
     from rlhp.api.runs import open_run
+    from rlhp.commands import data
 
     tally = data.import_files(run, files, settings_from(None, sets), one_means=one_means, trust=trust, track=track)
     typer.echo(f"Added {counted(tally.episodes, 'episode')} and {counted(tally.labels, 'label')} to {run}.")
@@ -69,7 +69,7 @@ def import_(
 
 def fit(run: RunPath, sets: Sets = None, as_json: Json = False) -> None:
     """Fit the reward alone to the stored labels, and cross-validate it."""
-    from rlhp.api import fitting
+    from rlhp.commands import fitting
 
     def lines(found: Mapping[str, Any]) -> dict[str, str]:
         table = {"Labels": f"{found['labels']:,}"}
@@ -89,7 +89,8 @@ def fit(run: RunPath, sets: Sets = None, as_json: Json = False) -> None:
 
 def score(run: RunPath, sets: Sets = None, as_json: Json = False) -> None:
     """Rank a run's recorded episodes, worst first."""
-    from rlhp.api import scoring
+    from rlhp.recordings import scoring
+    from rlhp.wording.ranking import how_accurate, how_stable, omissions
 
     with stdout_to_stderr():
         summary, ranked = scoring.score(run, settings_from(None, sets), track=track)
@@ -99,7 +100,7 @@ def score(run: RunPath, sets: Sets = None, as_json: Json = False) -> None:
     aligned = "left", "right", "right", "right"
     typer.echo(tabulate(cells, ("Episode", "Score", "Std", "Steps"), "plain", disable_numparse=True, colalign=aligned))
     typer.echo(f"\n{counted(len(ranked), 'episode')}, worst first, from {counted(summary.labels, 'label')}.")
-    typer.echo("\n".join([summary.how_accurate, summary.verdict, *summary.omissions]))
+    typer.echo("\n".join([how_accurate(summary), how_stable(summary), *omissions(summary)]))
 
 
 def export(
@@ -109,14 +110,14 @@ def export(
     ],
 ) -> None:
     """Write out the policy, the reward, the labels and a reel, or the episodes' scores."""
-    from rlhp.api import exporting
+    from rlhp.commands import exporting
 
     typer.echo(f"Exported to {folder}: {', '.join(exporting.export(run, folder, track=track))}")
 
 
 def push(run: RunPath, url: Url) -> None:
     """Copy a run, even a live one, to S3 or another folder."""
-    from rlhp.api import data
+    from rlhp.commands import data
 
     moved, shown = data.push(run, url), without_secrets(url)
     typer.echo(f"Pushed {counted(moved.files, 'file')} to {shown}. {moved.bytes / 10**6:,.1f} MB had to be sent.")
@@ -124,7 +125,7 @@ def push(run: RunPath, url: Url) -> None:
 
 def pull(url: Url, run: RunPath) -> None:
     """Fetch a pushed run, or bring one up to date."""
-    from rlhp.api import data
+    from rlhp.commands import data
 
     moved = data.pull(url, run)
     typer.echo(f"Pulled {counted(moved.files, 'file')} to {run}. {moved.bytes / 10**6:,.1f} MB had to be fetched.")
@@ -132,7 +133,7 @@ def pull(url: Url, run: RunPath) -> None:
 
 def restore(run: RunPath) -> None:
     """Rebuild a damaged database from the run's snapshots."""
-    from rlhp.api import data
+    from rlhp.commands import data
 
     found = data.restore(run)
     taken = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(found.taken_at))

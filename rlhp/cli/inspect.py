@@ -1,6 +1,8 @@
 """The commands that look at an environment, a run or an agent, and change none of them."""
 
+import importlib
 import statistics
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -37,22 +39,31 @@ def check(
     agent: Agent = None,
 ) -> None:
     """Tell whether an environment will work, and film a sample clip."""
-    from rlhp.api import checking
+    from rlhp.teaching import checking
 
     for title, finding in checking.check(settings_from(config, sets, env=env, agent=agent), clip):
         typer.echo(f"{title:<14}{finding}")
 
 
+def _import_sqlite_utils_alone() -> None:
+    """It imports pandas if it can, to know one type of column that rlhp never stores. That takes half a second."""
+    if "pandas" not in sys.modules:
+        sys.modules["pandas"] = None  # type: ignore[assignment]
+        importlib.import_module("sqlite_utils")
+        del sys.modules["pandas"]
+
+
 def status(run: RunPath, as_json: Json = False) -> None:
     """Say where a run stands."""
+    _import_sqlite_utils_alone()
     from rlhp.api.runs import open_run
-    from rlhp.types import tally
+    from rlhp.wording.progress import tally
 
     def lines(found: Mapping[str, Any]) -> dict[str, str]:
         table = {"State": f"{found['state']}. {found['message']}", "Environment": found["env"] or "none"}
         if found["label_budget"]:
             waiting = f"{found['skips']:,} skipped, {found['pending']:,} pending"
-            table["Labels"] = f"{tally(found['labels'], found['label_budget'], '')}({waiting})"
+            table["Labels"] = f"{tally(found['labels'], found['label_budget'], '')} ({waiting})"
         if found["marks"]:
             table["Marks"] = f"{found['marks']:,}, beside the labels"
         if found["automatic_pairs"]:
@@ -60,7 +71,7 @@ def status(run: RunPath, as_json: Json = False) -> None:
         if found["episodes"]:
             table["Episodes"] = f"{found['episodes']:,}, to be ranked by rlhp score"
         else:
-            table["Steps"] = f"{tally(found['steps'], found['step_budget'], '')}in {counted(found['rounds'], 'round')}"
+            table["Steps"] = f"{tally(found['steps'], found['step_budget'], '')} in {counted(found['rounds'], 'round')}"
         if found["accuracy"] is not None:
             table["Accuracy"] = in_words(found)
         return table
@@ -79,7 +90,7 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score an agent on the environment's own reward."""
-    from rlhp.api import models
+    from rlhp.commands import playing
 
     def lines(found: Mapping[str, Any]) -> dict[str, str]:
         spread = f"{found['mean_return']:,.1f} ± {found['std_return']:,.1f}"
@@ -94,7 +105,9 @@ def evaluate(
 
     settings = settings_from(None, sets, env=env)
     show(
-        lambda: models.score(source, settings, episodes=episodes, seed=seed, trust=trust, stochastic=stochastic),
+        lambda: playing.evaluate_source(
+            source, settings, episodes=episodes, seed=seed, trust=trust, stochastic=stochastic
+        ),
         lines,
         as_json,
     )
@@ -111,7 +124,7 @@ def watch(
     stochastic: Stochastic = False,
 ) -> None:
     """Film an agent's episodes."""
-    from rlhp.api import watching
+    from rlhp.commands import watching
 
     settings = settings_from(None, sets, env=env)
     watching.watch(source, file, settings, episodes=episodes, seed=seed, trust=trust, stochastic=stochastic)
@@ -133,10 +146,10 @@ def record(
     trust: Trust = False,
 ) -> None:
     """Save an agent's episodes as demonstrations."""
-    from rlhp.api import models
+    from rlhp.commands import playing
 
     settings = settings_from(None, sets, env=env)
-    played = models.record(source, file, settings, episodes=episodes, seed=seed, kind=kind, trust=trust)
+    played = playing.record(source, file, settings, episodes=episodes, seed=seed, kind=kind, trust=trust)
     for number, (steps, paid) in enumerate(played[:EPISODES_LISTED]):
         typer.echo(f"Episode {number}: return {paid:,.1f} in {counted(steps, 'step')}")
     mean = statistics.fmean(paid for _, paid in played)

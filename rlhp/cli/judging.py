@@ -1,7 +1,6 @@
 """The command that compares two agents."""
 
 import json
-import sys
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +11,7 @@ from tabulate import tabulate
 from rlhp.cli.options import Env, Json, Sets, Source, Stochastic, Trust, counted, settings_from
 from rlhp.cli.terminal import Terminal, printable, stdout_to_stderr, stop_on_signals
 from rlhp.cli.training import AllowHost, Host, NoOpen, Port, Task
+from rlhp.wording.progress import verdict
 
 
 def compare(
@@ -39,18 +39,14 @@ def compare(
 ) -> None:
     """Have people judge two agents, blind. Stop whenever the result looks clear."""
     settings = settings_from(None, sets, env=env, labels=labels, labeler=labeler, task=task)
-    attended = sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
     with stop_on_signals() as stop, Terminal() as terminal, stdout_to_stderr() if as_json else nullcontext():
-        from rlhp.api import comparing
-        from rlhp.api.console import Console
-        from rlhp.app.launch import PageOptions
+        from rlhp.comparing import command
 
-        options = PageOptions(host, port, not no_open, tuple(allow_host or ()))
-        console = Console(options, terminal.show_links, terminal.show_progress, stop, stay=attended)
-        found = comparing.compare(folder, (first, second), settings, console, trust=trust, stochastic=stochastic)
+        console = terminal.console(stop, (host, port, not no_open, tuple(allow_host or ())))
+        found = command.compare(folder, (first, second), settings, console, trust=trust, stochastic=stochastic)
     if as_json:
-        return typer.echo(json.dumps(comparing.as_json(found)))
-    names = [printable(one.name) for one in (found.contest.first, found.contest.second)]
+        return typer.echo(json.dumps(command.as_json(found)))
+    names = [printable(one.name) for one in (found.agents.first, found.agents.second)]
     if found.win_rate is not None:
         cells = [(printable(name), one.wins, one.ties, one.losses) for name, one in found.labelers.items()]
         typer.echo(tabulate(cells, ("Labeler", names[0], "Tie", names[1]), "plain", disable_numparse=True))
@@ -58,4 +54,4 @@ def compare(
             f"\n{names[0]} has a win rate of {found.win_rate:.0%} in {counted(found.record.labels, 'answer')}, a tie "
             f"counting half. The 95% interval is {found.interval[0]:.1%} to {found.interval[1]:.1%}."
         )
-    typer.echo(printable(found.verdict))
+    typer.echo(printable(verdict(found.verdict)))

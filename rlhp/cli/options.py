@@ -35,7 +35,9 @@ Trust = Annotated[bool, typer.Option("--trust", help="Let a file run code, where
 
 def settings_from(file: Path | None, assignments: list[str] | None, **flags: Any) -> dict[str, Any]:
     """Flags win over --set, which wins over the file."""
-    from rlhp.config import Config, merge, parse_assignment, read_settings
+    from rlhp.config.files import parse_assignment, read_settings
+    from rlhp.config.merging import merge
+    from rlhp.config.schema import Config
 
     settings = read_settings(file) if file else {}
     for assignment in assignments or ():

@@ -21,20 +21,20 @@ def sweep(
     ] = None,
 ) -> None:
     """Run a grid of trials on Ray. Again, it runs only what is missing."""
-    from rlhp.api import sweeping
+    from rlhp.sweeps import running
 
     console, failed, last = Console(stderr=True), 0, None
     columns = "Trials", BarColumn(complete_style="blue"), MofNCompleteColumn(), TimeElapsedColumn()
     bar = Progress(*columns, console=console, disable=not console.is_terminal, redirect_stdout=False)
     task = bar.add_task("", total=None)
     with contextlib.suppress(KeyboardInterrupt), stop_on_signals() as stop, bar:
-        for last in sweeping.sweep(file, folder, address=address, stop=stop):
+        for last in running.sweep(file, folder, address=address, stop=stop):
             bar.update(task, completed=last.done, total=last.total)
             failed += last.failure is not None
-            news = f"{last.name} failed: {last.failure}" if last.failure else last.name
-            news = news or f"{counted(last.total - last.done, 'trial')} to run"
+            outcome = f"{last.name} failed: {last.failure}" if last.failure else last.name
+            outcome = outcome or f"{counted(last.total - last.done, 'trial')} to run"
             console.print(
-                f"[{last.done}/{last.total}] {news}", markup=False, highlight=False, emoji=False, soft_wrap=True
+                f"[{last.done}/{last.total}] {outcome}", markup=False, highlight=False, emoji=False, soft_wrap=True
             )
     if last is None or last.done < last.total:
         typer.echo(f"\nStopped. Finished trials are saved. To run the others:\n  {command_again()}", err=True)
@@ -57,7 +57,7 @@ def report(
     stochastic: Stochastic = False,
 ) -> None:
     """Print a table of returns for each setting, and plot them."""
-    from rlhp.api import reporting
+    from rlhp.sweeps import reporting
     from rlhp.sweeps.plot import draw
     from rlhp.sweeps.tables import table
 

@@ -1,6 +1,7 @@
 """What a running command shows, and how it stops."""
 
 import contextlib
+import functools
 import logging
 import os
 import shlex
@@ -10,8 +11,9 @@ import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import rich.progress
 import typer
@@ -21,7 +23,12 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from rlhp.types import Progress, Value, tally
+from rlhp.runs.progress import Progress
+from rlhp.types import Value
+from rlhp.wording.progress import message, standing, tally, verdict
+
+if TYPE_CHECKING:
+    from rlhp.runs import console
 
 INTERRUPTED = 130
 LINE_SECONDS = 5.0  # between lines, where there is no terminal to redraw
@@ -40,6 +47,17 @@ class Terminal(contextlib.AbstractContextManager["Terminal"]):
 
     def __exit__(self, *_: object) -> None:
         self._live.stop()
+
+    def console(self, stop: threading.Event, page: tuple[Any, ...], *, stay: bool = False) -> "console.Console":
+        """For a session. `page` has the fields of a PageOptions. With someone at the terminal, it stays up."""
+        from rlhp.app.launch import PageOptions, PageServer
+        from rlhp.runs import console
+
+        attended = sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
+        made = console.Console(show_progress=self.show_progress, stop=stop, stay=stay or attended)
+        if console.in_studio.get():  # which serves every run's page itself
+            return made
+        return replace(made, page=functools.partial(PageServer, options=PageOptions(*page), show_links=self.show_links))
 
     def show_links(self, links: Mapping[Any, str]) -> None:
         self.showed_links = True
@@ -60,11 +78,14 @@ class Terminal(contextlib.AbstractContextManager["Terminal"]):
         if progress != written and progress.state != "failed" and (last_word or time.monotonic() > when + LINE_SECONDS):
             self._written = progress, time.monotonic()
             counts = [f"{done:,}{f'/{total:,}' * (done <= total)} {name}" for name, done, total in _counts(progress)]
-            typer.echo(f"[{', '.join(counts)}] {progress.message}", err=True)
+            typer.echo(f"[{', '.join(counts)}] {message(progress)}", err=True)
 
 
 def _counts(progress: Progress) -> list[tuple[str, int, int]]:
-    both = ("labels", progress.labels, progress.label_budget), (progress.unit, progress.steps, progress.step_budget)
+    both = (
+        ("labels", progress.labels, progress.label_budget),
+        (progress.unit or "", progress.steps, progress.step_budget),
+    )
     return [(name, done, total) for name, done, total in both if total]
 
 
@@ -73,7 +94,9 @@ def _bars(progress: Progress) -> Group:
     for name, done, total in _counts(progress):
         bar = ProgressBar(total, done, width=36, complete_style="blue")
         table.add_row(name.capitalize(), bar, tally(done, total, ""))
-    return Group(table, Text("" if progress.state == "failed" else f"{progress.message} {progress.advice}"))
+    said = [standing(progress), *([verdict(progress.verdict)] if progress.verdict else [])]
+    said += ["The page stays open until you press Ctrl-C."] * progress.stays_up
+    return Group(table, Text("" if progress.state == "failed" else " ".join(said)))
 
 
 def track(items: Iterable[Value], total: int, doing: str, /) -> Iterator[Value]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import shlex
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -56,8 +55,8 @@ def studio(
         typer.echo(link)
 
     with contextlib.suppress(KeyboardInterrupt):
-        from rlhp.api import serving
         from rlhp.app.launch import PageOptions
+        from rlhp.commands import serving
 
         serving.studio(folder, PageOptions(host, port, not no_open, tuple(allow_host or ())), show_link)
     typer.echo("\nStopped, with the trainers that it started. Every label is saved.", err=True)
@@ -90,7 +89,7 @@ def train(
     settings = settings_from(
         config, sets, env=env, task=task, labeler=labeler, agent=agent, seed=seed, demos=demos, expert=expert, **budgets
     )
-    from rlhp.api.preflight import for_preferences
+    from rlhp.teaching.preflight import for_preferences
 
     _train(run, for_preferences(run, settings), page=(host, port, not no_open, tuple(allow_host or ())), trust=trust)
 
@@ -109,14 +108,11 @@ def label(
     sets: Sets = None,
 ) -> None:
     """Label a run's recorded episodes, or serve any run's page without a trainer."""
-    from rlhp.api import serving
-    from rlhp.api.console import Console
-    from rlhp.app.launch import PageOptions
+    from rlhp.commands import serving
 
     settings = settings_from(None, sets, task=task, labels=labels)
-    options = PageOptions(host, port, not no_open, tuple(allow_host or ()))
     with stop_on_signals() as stop, Terminal() as terminal:
-        console = Console(options, terminal.show_links, terminal.show_progress, stop, stay=True)
+        console = terminal.console(stop, (host, port, not no_open, tuple(allow_host or ())), stay=True)
         serving.label(run, settings, console, new_tokens=new_tokens)
     raise typer.Exit(INTERRUPTED)
 
@@ -146,7 +142,7 @@ def imitate(
     trust: Trust = False,
 ) -> None:
     """Train an agent from demonstrations alone."""
-    from rlhp.api.preflight import for_imitation
+    from rlhp.teaching.preflight import for_imitation
 
     settings = settings_from(config, sets, env=env, demos=demos, algorithm=algorithm, steps=steps, seed=seed)
     _train(run, for_imitation(run, settings), trust=trust)
@@ -155,13 +151,9 @@ def imitate(
 def _train(run: Path, settings: Mapping[str, Any], *, page: tuple[Any, ...] = (), trust: bool = False) -> None:
     terminal = Terminal()
     with contextlib.suppress(KeyboardInterrupt), stop_on_signals() as stop, terminal:
-        from rlhp.api.console import Console
-        from rlhp.api.training import run_trainer
-        from rlhp.app.launch import PageOptions
+        from rlhp.commands.training import run_trainer
 
-        attended = sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
-        console = Console(PageOptions(*page), terminal.show_links, terminal.show_progress, stop, stay=attended)
-        run_trainer(run, settings, console, trust=trust)
+        run_trainer(run, settings, terminal.console(stop, page), trust=trust)
     if terminal.last is None or terminal.last.state != "finished":
         typer.echo(f"\nStopped. Every label is saved. To resume, run:\n  {command_again()}", err=True)
         raise typer.Exit(INTERRUPTED)

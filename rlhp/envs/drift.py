@@ -6,9 +6,9 @@ from contextlib import closing
 
 import numpy as np
 
-from rlhp.envs.copies import make_copies
 from rlhp.envs.factory import EnvFactory
 from rlhp.envs.info import EnvInfo
+from rlhp.envs.parallel import make_envs
 from rlhp.envs.recording import Recorder
 from rlhp.types import Clip, Observations, Replay, tree_index
 
@@ -26,7 +26,7 @@ def count_changed(
 ) -> tuple[int, int]:
     """Replay clips that `can_tell`, for a moment. Returns how many came out otherwise, and how many were tried."""
     changed, tried = 0, 0
-    with closing(make_copies(env_factory, env_info, 1)) as copies:
+    with closing(make_envs(env_factory, env_info, 1)) as copies:
         env, deadline = Recorder(copies.envs[0], np.random.default_rng(0)), time.monotonic() + SECONDS
         for clip in clips:
             if tried >= FEWEST and time.monotonic() > deadline:

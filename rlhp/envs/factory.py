@@ -12,7 +12,7 @@ from typing import Any, Self
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, WrapperSpec
 
-from rlhp.config import ENVIRONMENT, Config, env_name
+from rlhp.config.schema import ENVIRONMENT, Config, env_name
 from rlhp.envs import lookup, nesting
 from rlhp.envs.suites import Reseeded, suite_of, suite_of_id
 from rlhp.errors import InputError, RlhpError, describe, place_of

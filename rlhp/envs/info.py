@@ -14,7 +14,7 @@ from rlhp.envs import spaces
 from rlhp.envs.factory import DEFAULT_EPISODE_STEPS, Env, EnvFactory, time_limit
 from rlhp.envs.flattening import flattener
 from rlhp.envs.nesting import Unnested
-from rlhp.envs.processes import ProcessCopies
+from rlhp.envs.processes import ProcessEnvs
 from rlhp.envs.recording import Actor, Episode, Recorder, same_observation
 from rlhp.envs.suites import suite_of
 from rlhp.envs.validation import beyond_bounds
@@ -171,7 +171,7 @@ def _second_copy(env_factory: EnvFactory, env: Env, opened: ExitStack) -> tuple[
         twin = opened.enter_context(closing(env_factory.make()))
     except InputError:
         try:
-            elsewhere = ProcessCopies(env_factory, (env.observation_space, env.action_space), 1, 1)
+            elsewhere = ProcessEnvs(env_factory, (env.observation_space, env.action_space), 1, 1)
         except InputError as error:
             raise InputError(
                 f"A second copy of {env_factory.name} fails, even in a process of its own. rlhp needs several at once, "

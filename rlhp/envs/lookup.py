@@ -14,7 +14,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from rlhp.config import is_python_object
+from rlhp.config.rules import is_python_object
 from rlhp.envs.suites import SUITES, Suite, suite_of_id
 from rlhp.errors import InputError, describe, place_of
 

@@ -1,4 +1,4 @@
-"""Copies of an environment in other processes, through Gymnasium's AsyncVectorEnv.
+"""ParallelEnvs of an environment in other processes, through Gymnasium's AsyncVectorEnv.
 
 Each worker hosts a share of the copies, and each copy looks like a plain environment from here. So episodes are
 seeded and recorded as in one process, and come out the same.
@@ -31,7 +31,7 @@ Call = tuple[str, tuple[Any, ...], dict[str, Any]]  # an attribute's name, and t
 LOOK_UP = "get_wrapper_attr"
 
 
-class ProcessCopies:
+class ProcessEnvs:
     def __init__(self, env_factory: EnvFactory, env_spaces: tuple[Space, Space], count: int, processes: int) -> None:
         factory, shares = sendable(env_factory, "copy"), (range(first, count, processes) for first in range(processes))
         # A fork of this process would inherit its threads and its GL context. The server has neither.
@@ -105,7 +105,7 @@ def _script_hidden() -> Iterator[None]:
 
 
 class _Copy(gym.Env[Any, Any]):
-    def __init__(self, copies: ProcessCopies, index: int, env_spaces: tuple[Space, Space]) -> None:
+    def __init__(self, copies: ProcessEnvs, index: int, env_spaces: tuple[Space, Space]) -> None:
         self.observation_space, self.action_space = env_spaces
         self._call = functools.partial(copies.call, index)
 

@@ -3,15 +3,10 @@
 import math
 from collections.abc import Container
 
-from rlhp.config import (
-    Config,
-    agent_section,
-    is_python_object,
-    learns_from_labels_alone,
-    n_envs,
-    rollout_steps,
-    updated,
-)
+from rlhp.config.derived import learns_from_labels_alone, n_envs, rollout_steps
+from rlhp.config.merging import updated
+from rlhp.config.rules import agent_section, is_python_object
+from rlhp.config.schema import Config
 from rlhp.envs import spaces
 from rlhp.envs.info import EnvInfo
 

@@ -21,11 +21,10 @@ from rlhp.exchange import archives
 from rlhp.exchange.episodes import write_episodes
 from rlhp.exchange.label_tables import WINDOWS
 from rlhp.exchange.mark_tables import write_marks
-from rlhp.exchange.recorded import Recorded
 from rlhp.exchange.tables import write_csv
 from rlhp.storage import catalog, clips, environment, episodes, files, marks, rounds, team, transfer
 from rlhp.storage.history import Label
-from rlhp.storage.upgrades import stored_settings
+from rlhp.storage.upgrades.settings import stored_settings
 from rlhp.types import Episodes, LazyList
 
 FORMAT = 3
@@ -37,6 +36,7 @@ LABEL_COLUMNS = (
     "label_id query_id left_clip right_clip choice p_left labeler created_at seconds excluded corrects swapped"
 )
 METRIC_COLUMNS = "round steps labels learned_return true_return"
+Named = Mapping[str, tuple[catalog.EpisodeName, int]]  # each recorded episode's name and steps, by its key
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,7 @@ def assembling(target: Path, run: str) -> Iterator[Path]:
             Path(scratch, name).replace(target / name)
 
 
-def write_data(db: Database, into: Path, recorded: Recorded | None = None) -> int:
+def write_data(db: Database, into: Path, recorded: Named | None = None) -> int:
     """Write the labels, their histories, the marks, their clips, imported episodes and the metrics. Counts the labels.
 
     With `recorded`, the table also names the episodes that were compared.
@@ -158,8 +158,8 @@ def write_data(db: Database, into: Path, recorded: Recorded | None = None) -> in
     given, stored = transfer.label_rows(db), environment.stored_spaces(db)
     for row in given:
         row["created_at"] = datetime.fromtimestamp(row["created_at"], UTC).isoformat()
-        row |= _named_episodes(db, recorded, row) if recorded else {}
-    write_csv(into / LABELS, [*LABEL_COLUMNS.split(), *(WINDOWS if recorded else ())], given)
+        row |= _named_episodes(db, recorded, row) if recorded is not None else {}
+    write_csv(into / LABELS, [*LABEL_COLUMNS.split(), *(WINDOWS if recorded is not None else ())], given)
     eventful = [
         History(*query.clips, labels)
         for query, labels in transfer.histories(db)
@@ -181,14 +181,15 @@ def write_data(db: Database, into: Path, recorded: Recorded | None = None) -> in
     return len(given)
 
 
-def _named_episodes(db: Database, recorded: Recorded, row: Mapping[str, Any]) -> dict[str, Any]:
+def _named_episodes(db: Database, recorded: Named, row: Mapping[str, Any]) -> dict[str, Any]:
     """A label's cells, as a label table has them."""
     cells: dict[str, Any] = dict.fromkeys(WINDOWS)
     starts, whole = dict[str, int](), True
     for side in ("left", "right"):
         excerpt, steps = clips.load_excerpt(db, row[f"{side}_clip"]), clips.outline(db, row[f"{side}_clip"])[0]
-        if excerpt and (entry := recorded.entries.get(excerpt.episode)):
-            cells[f"{side}_episode"], whole = entry.name, whole and steps == entry.episode.steps
+        if excerpt and excerpt.episode in recorded:
+            cells[f"{side}_episode"], length = recorded[excerpt.episode]
+            whole = whole and steps == length
             starts |= {f"{side}_start": excerpt.start, "steps": steps}
     return cells if whole else cells | starts
 

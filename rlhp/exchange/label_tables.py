@@ -9,17 +9,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from rlhp.errors import InputError
+from rlhp.errors import InputError, some
 from rlhp.exchange import archives, tables
 from rlhp.exchange.dates import read_time
 from rlhp.exchange.tables import Row
-from rlhp.exchange.video_folders import is_video
-from rlhp.exchange.video_reports import some
 from rlhp.storage.catalog import EpisodeName
 from rlhp.storage.history import Label
 from rlhp.storage.identity import clean_name
 from rlhp.storage.transfer import Given
 from rlhp.types import CHOICES, Choice, Clip, Episodes, size_of, window
+from rlhp.video.reader import is_video
 
 Side: TypeAlias = Literal["left", "right"]
 Loader: TypeAlias = Callable[[], Clip]

@@ -42,6 +42,7 @@ ALLOWED = (
     "rlhp.agents.extractors.NormalizingExtractor",
     "rlhp.learning.optimizer.Adam",
     "rlhp.learning.senses.Senses",
+    "rlhp.zips.Adam",
     "_codecs.encode",
 )
 

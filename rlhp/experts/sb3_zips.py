@@ -32,12 +32,13 @@ from rlhp.envs.validation import beyond_bounds
 from rlhp.errors import InputError
 from rlhp.exchange import archives, pickles
 from rlhp.exchange.pickles import NeedsTrust, as_array, full_name
+from rlhp.storage.upgrades.checkpoints import EXTRACTOR_NAMES
 from rlhp.types import Observations, tree_map
 
 Weights = dict[str, Tensor]
 KNOWN_POLICIES = re.compile(
     r"stable_baselines3\.\w+\.policies|sb3_contrib\.tqc\.policies|imitation\.policies\.base"
-    r"|rlhp\.learning\.policy|rlhp\.agents\.(policies|sac_policy|views)"
+    r"|rlhp\.zips|rlhp\.learning\.policy|rlhp\.agents\.(policies|sac_policy|views)"
 )
 # Each family: its class, the weights that choose an action, and the hidden layers among those.
 FAMILIES: dict[str, tuple[type[BasePolicy], str, str]] = {
@@ -206,7 +207,7 @@ class Zip:
             return {key: self._known(one) for key, one in value.items() if key != "normalize_class"}
         if not isinstance(value, type):
             return value
-        ours = dict.fromkeys((NormalizingExtractor.__name__, "Senses"), NormalizingExtractor)  # as format 1 named it
+        ours = dict.fromkeys((NormalizingExtractor.__name__, *EXTRACTOR_NAMES), NormalizingExtractor)
         known = {"NormalizeFeaturesExtractor": NormalisedInside} | ours | vars(torch_layers)
         found = (vars(nn.modules.activation) if value.__module__.startswith("torch.") else known).get(value.__name__)
         if not (isinstance(found, type) and issubclass(found, nn.Module)):

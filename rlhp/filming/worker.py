@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from sqlite_utils import Database
 
-from rlhp.config import VideoSettings
+from rlhp.config.schema import VideoSettings
 from rlhp.envs.factory import EnvFactory
 from rlhp.envs.info import random_actor
 from rlhp.envs.recording import Actor

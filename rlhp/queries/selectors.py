@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from rlhp.bradley_terry import p_left
-from rlhp.config import Config
+from rlhp.config.schema import Config
 from rlhp.errors import InputError
 from rlhp.interfaces import QuerySelector
 from rlhp.types import Clip

@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from rlhp.config import Config, TeacherKind
+from rlhp.config.schema import Config, TeacherKind
 from rlhp.errors import InputError
 from rlhp.types import Choice, Clip
 

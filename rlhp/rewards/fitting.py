@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlhp.config import RewardSettings
+from rlhp.config.schema import RewardSettings
 from rlhp.errors import RlhpError
 from rlhp.rewards.base import PreferenceDataset
 from rlhp.rewards.covariance import DIVERGED

@@ -2,7 +2,7 @@
 
 import functools
 
-from rlhp.config import RewardSettings
+from rlhp.config.schema import RewardSettings
 from rlhp.envs.spaces import Space
 from rlhp.interfaces import MakeRewardModel
 from rlhp.rewards.base import RewardNet

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from rlhp.bradley_terry import bradley_terry_loss
 from rlhp.cnn import IMAGE_FEATURES, as_planes, make_cnn
-from rlhp.config import RewardSettings
+from rlhp.config.schema import RewardSettings
 from rlhp.envs.flattening import flattener, width
 from rlhp.envs.spaces import Space, images_in, parts, pixel_range
 from rlhp.types import Clip, Comparison, Observations, transitions

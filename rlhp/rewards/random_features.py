@@ -12,7 +12,7 @@ import pydantic
 import torch
 from torch import Tensor
 
-from rlhp.config import RewardSettings
+from rlhp.config.schema import RewardSettings
 from rlhp.envs.spaces import Space
 from rlhp.rewards.base import PreferenceDataset, RewardNet, unit_scale
 from rlhp.rewards.families import Cosines, Linear
@@ -122,7 +122,7 @@ class RandomFeatures(RewardNet):
     def uncertainty(
         self, observations: Observations, actions: np.ndarray, after: Observations, terminated: np.ndarray
     ) -> np.ndarray | None:
-        if not self.fitted:  # a discriminator of format 1 has no samples
+        if not self.fitted:
             return None
         features = self.features.of_steps(self.encoder.steps(observations, actions, after, terminated))
         features -= self.weights.centre

@@ -16,23 +16,35 @@ from rlhp.types import Clip
 FOLDS = 5
 
 
-def cross_validate(
+def cross_validate(folds: np.ndarray, predict: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
+    """(pairs,): each one's prediction by a fit that left out both its clips' folds, or NaN if that leaves nothing.
+
+    `folds` is (pairs, 2). `predict` is given masks of the pairs to fit and of those to predict.
+    """
+    folds, found = np.sort(folds), np.full(len(folds), np.nan)
+    for held_out in np.unique(folds, axis=0):
+        if (trained := ~np.isin(folds, held_out).any(1)).any():
+            tested = (folds == held_out).all(1)
+            found[tested] = predict(trained, tested)
+    return found
+
+
+def held_out_hits(
     make_net: Callable[[], RewardNet], data: PreferenceDataset, clips: Iterable[Clip], *, seed: int
 ) -> list[float]:
     """For each decisive label that can be tested, 1 if it was predicted, and 0.5 if the fit had no view.
 
-    `clips` are those of `data`. Each goes to a fold, and a pair is tested by a fit that leaves out both clips' folds.
+    `clips` are those of `data`.
     """
-    pairs = data.pairs.numpy()
-    folds = torch.from_numpy(np.sort(folds_of(overlap_groups(clips), pairs, np.random.default_rng(seed))[pairs]))
-    hits = []
-    for held_out in folds.unique(dim=0):
-        tested, trained = (folds == held_out).all(1) & (data.p_left != 0.5), ~torch.isin(folds, held_out).any(1)
-        if tested.any() and trained.any():
-            (net := make_net()).fit(data.only(trained))
-            lead = (net.predict_preferences(data.only(tested)) - 0.5) * (data.p_left[tested] - 0.5)
-            hits += ((lead.sign() + 1) / 2).tolist()
-    return hits
+
+    def predict(trained: np.ndarray, tested: np.ndarray) -> np.ndarray:
+        (net := make_net()).fit(data.only(torch.from_numpy(trained)))
+        return net.predict_preferences(data.only(torch.from_numpy(tested))).numpy()
+
+    pairs, p_left = data.pairs.numpy(), data.p_left.numpy()
+    chances = cross_validate(folds_of(overlap_groups(clips), pairs, np.random.default_rng(seed))[pairs], predict)
+    leads = ((chances - 0.5) * (p_left - 0.5))[(p_left != 0.5) & ~np.isnan(chances)]
+    return ((np.sign(leads) + 1) / 2).tolist()
 
 
 def folds_of(groups: np.ndarray, pairs: np.ndarray, rng: np.random.Generator) -> np.ndarray:

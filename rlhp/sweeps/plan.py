@@ -12,7 +12,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from rlhp.config import Config, merge, read_toml, traits
+from rlhp.config.files import read_toml
+from rlhp.config.merging import merge
+from rlhp.config.rules import traits
+from rlhp.config.schema import Config
 from rlhp.errors import InputError
 
 MOST_TRIALS = 10_000

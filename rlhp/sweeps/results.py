@@ -9,16 +9,18 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from rlhp.config import ENVIRONMENT, Config, asks, traits
+from rlhp.config.derived import asks
+from rlhp.config.rules import traits
+from rlhp.config.schema import ENVIRONMENT, Config
+from rlhp.storage.evaluations import StoredEvaluation
 from rlhp.storage.rounds import Round
-from rlhp.storage.scores import Score
 from rlhp.sweeps.plan import flat
 
 
 @dataclass(frozen=True)
 class Result:
     config: Config
-    score: Score
+    score: StoredEvaluation
     labels: int
     rounds: Sequence[Round]
     demonstrated: float | None  # the mean return of its demonstrations

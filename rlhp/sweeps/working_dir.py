@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from rlhp.config import Config
+from rlhp.config.schema import Config
 from rlhp.envs.factory import EnvFactory
 from rlhp.errors import InputError, RlhpError
 from rlhp.storage.files import with_folders

@@ -1,0 +1,1 @@
+"""What the page's server answers beside Streamlit: access, videos, answers and marks."""

@@ -1,0 +1,107 @@
+"""The Team view: agreement, each labeler's habits, and the link to share."""
+
+from collections.abc import Sequence
+from urllib.parse import urlencode, urlsplit
+
+import streamlit as st
+from sqlite_utils import Database
+
+from rlhp.accuracy import wilson_interval
+from rlhp.app.views.figures import Answers, agreement, krippendorff_alpha
+from rlhp.app.views.viewer import Viewer, figures, literal, show_if_out_of_date
+from rlhp.storage import identity, ledger, team
+from rlhp.storage.team import Labeler
+from rlhp.storage.tokens import personal_key, read_tokens, renew_tokens
+
+LABELERS_A_PAGE = 10
+
+
+def show_team(viewer: Viewer) -> None:
+    with viewer.folder.connect() as db:
+        _follow(viewer, _version(db))
+        everyone, shared = team.labelers(db), team.shared_answers(db)
+    show_if_out_of_date(viewer)
+    _show_agreement(everyone, shared)
+    st.subheader("Labelers", anchor=False)
+    if not everyone:
+        st.info("Nobody has labeled yet.")
+    pages = -(-len(everyone) // LABELERS_A_PAGE)
+    page = st.number_input(f"Page, of {pages}", 1, pages, width=160) if pages > 1 else 1
+    for labeler in everyone[(page - 1) * LABELERS_A_PAGE : page * LABELERS_A_PAGE]:
+        _show_labeler(viewer, labeler, shared)
+    _show_invitation(viewer)
+
+
+def _version(db: Database) -> object:
+    return ledger.version(db), identity.invitable(db)
+
+
+@st.fragment(run_every=3)
+def _follow(viewer: Viewer, drawn: object) -> None:
+    with viewer.folder.connect() as db:
+        if _version(db) != drawn:
+            st.rerun()
+
+
+def _show_agreement(everyone: Sequence[Labeler], shared: Answers) -> None:
+    st.subheader("Agreement", anchor=False)
+    left_out = {labeler.name for labeler in everyone if labeler.excluded}
+    kept = [{name: choice for name, choice in answers.items() if name not in left_out} for answers in shared]
+    kept = [answers for answers in kept if len(answers) > 1]
+    alpha = krippendorff_alpha(kept)
+    with st.container(horizontal=True):
+        st.metric("Krippendorff's alpha", "n/a" if alpha is None else f"{alpha:.2f}", border=True, width=200)
+        st.metric("Pairs with two answers", f"{len(kept):,}", border=True, width=200)
+    st.caption(
+        "1 is full agreement and 0 is chance, over left, right and tie, among those who count in training. "
+        "It goes by what each answered, whatever was corrected since. "
+        + ("It is a rough guide until about 30 pairs have two answers." if len(kept) < 30 else "")
+    )
+
+
+def _show_labeler(viewer: Viewer, labeler: Labeler, shared: Answers) -> None:
+    decisive, (same, compared) = labeler.left + labeler.right, agreement(shared, labeler.name)
+    with st.container(border=True):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            literal(viewer.shown(labeler.name), bold=True)
+            low, high = wilson_interval(labeler.left, decisive, z=2.58) if decisive else (0, 1)
+            if not low < 0.5 < high:
+                st.badge(f"Leans {'left' if low > 0.5 else 'right'}", color="orange")
+            if labeler.excluded:
+                st.badge("Left out of training", color="gray")
+            if st.button("Put back" if labeler.excluded else "Leave out", key=f"{labeler.excluded}-{labeler.name}"):
+                with viewer.folder.connect() as db:
+                    team.set_excluded(db, labeler.name, not labeler.excluded, by=viewer.name)
+                st.rerun()
+        habits = {
+            "Labels": f"{labeler.labels:,}",
+            "Time per label": "n/a" if labeler.median_seconds is None else f"{labeler.median_seconds:.1f} s",
+            "Chose left": f"{labeler.left / decisive:.0%}" if decisive else "n/a",
+            "Ties": f"{labeler.ties:,}",
+            "Skips": f"{labeler.skips:,}",
+            "Corrected or retracted": f"{labeler.overruled:,}",
+            "Agrees with others": f"{same / compared:.0%} of {compared:,}" if compared else "n/a",
+        }
+        figures(habits)
+
+
+def _show_invitation(viewer: Viewer) -> None:
+    st.subheader("Invite a labeler", anchor=False)
+    st.caption(
+        "This link can label and change its own labels, and nothing else. Others must be able to reach this address."
+    )
+    here = urlsplit(st.context.url or "")
+    link = f"{here.scheme}://{here.netloc}{viewer.place.base}/?token={read_tokens(viewer.folder)['labeler']}"
+    st.code(link, language=None, wrap_lines=True)
+    if st.button("Renew this link", help="The old link stops working at once, and so does each personal link."):
+        renew_tokens(viewer.folder, ("labeler",))
+        st.rerun()
+    with viewer.folder.connect() as db:
+        names = identity.invitable(db)
+    if names:
+        st.caption(
+            "A name stays with the browser that first took it. On another device, its labeler needs a personal link."
+        )
+        if name := st.selectbox("Personal link for", names, index=None, width=320, key="personal-link"):
+            personal = urlencode({"name": name, "key": personal_key(viewer.folder, name)})
+            st.code(f"{link}&{personal}", language=None, wrap_lines=True)

@@ -1,0 +1,1 @@
+"""What the commands do that work on more than one kind of run."""

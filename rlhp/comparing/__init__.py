@@ -1,0 +1,1 @@
+"""The kind of run in which people judge two agents."""

@@ -1,0 +1,1 @@
+"""Trained agents and rewards: checkpoints, and the loader for every SOURCE."""

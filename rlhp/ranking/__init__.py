@@ -1,1 +1,0 @@
-"""Ranking recorded episodes, with no agent and no environment."""

@@ -1,0 +1,1 @@
+"""The kind of run that ranks recorded episodes, with no agent and no environment."""

@@ -1,0 +1,159 @@
+"""Reads every episode into what the reward takes, in the background. Video features are worked out once, and stored."""
+
+import contextlib
+import logging
+import threading
+from collections import deque
+from collections.abc import Iterable, Mapping
+from typing import Self
+
+import numpy as np
+import torch
+from sqlite_utils import Database
+
+from rlhp.config.schema import Config
+from rlhp.envs.flattening import flattener, width
+from rlhp.memory import Need, require_room
+from rlhp.recordings.encoders import Encoder, make_encoder
+from rlhp.recordings.inputs import inputs_of
+from rlhp.recordings.recorded import Entry, Recorded, squares
+from rlhp.recordings.reward import Inputs, Stream
+from rlhp.rewards.inputs import ACTION_SHARE, CHANGE_SHARE
+from rlhp.storage import catalog
+from rlhp.storage.catalog import FrameFeatures
+from rlhp.storage.folder import RunFolder
+from rlhp.types import Clip
+from rlhp.video.ffmpeg import Unreadable
+
+RANDOM_FRAMES, PRETRAINED_FRAMES = 64, 16
+STATES = ""  # their stream's name, which no camera has
+MOTION_WEIGHT = 0.25
+MEND = "Put the file back or delete it, and import its folder again."
+log = logging.getLogger(__name__)
+
+
+class Reader(contextlib.AbstractContextManager["Reader"]):
+    def __init__(self, folder: RunFolder, recorded: Recorded, config: Config, *, threads: int) -> None:
+        self._folder, self._recorded, self.reads = folder, recorded, inputs_of(recorded, config)
+        self._name = config.dataset.encoder
+        self._most = config.dataset.frames or (RANDOM_FRAMES if self._name == "random" else PRETRAINED_FRAMES)
+        self._stored_as = f"{self._name}, {self._most} frames"
+        assert recorded.spaces
+        self._flatten = [flattener(space) for space in recorded.spaces]
+        self._widths = [width(space) for space in recorded.spaces]
+        if self.reads != "video":
+            steps = sum(entry.episode.steps for entry in recorded.entries.values())
+            size = 4 * steps * (2 * self._widths[0] + self._widths[1] + 2)
+            require_room(Need(size, f"Keeping the states of {steps:,} steps", "the number of episodes"))
+        self.done: dict[str, Inputs] = {}
+        self.unreadable: list[str] = []  # the episode of each video that was
+        self._waiting = deque(_in_reading_order(recorded.entries.values()))
+        self._taken: set[str] = set()
+        self._lock, self._loading, self._closed = threading.Lock(), threading.Lock(), False
+        self._encoder: Encoder | None = None
+        self._failure: BaseException | None = None
+        self._threads = [threading.Thread(target=self._work, daemon=True) for _ in range(threads)]
+
+    def __enter__(self) -> Self:
+        self._torch_threads = torch.get_num_threads()
+        torch.set_num_threads(1)  # ours already use the cores
+        for thread in self._threads:
+            thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed = True
+        for thread in self._threads:
+            thread.join()
+        torch.set_num_threads(self._torch_threads)
+
+    @property
+    def complete(self) -> bool:
+        """Raises what a thread ran into."""
+        if self._failure:
+            raise self._failure
+        return len(self.done) == len(self._recorded.entries)
+
+    def hurry(self, keys: Iterable[str]) -> None:
+        with self._lock:
+            self._waiting.extendleft(key for key in keys if key in self._recorded.entries and key not in self._taken)
+
+    def _next(self) -> Entry | None:
+        with self._lock:
+            while self._waiting and not self._closed:
+                if (key := self._waiting.popleft()) not in self._taken:
+                    self._taken.add(key)
+                    return self._recorded.entries[key]
+        return None
+
+    def _work(self) -> None:
+        try:
+            with self._folder.connect() as db:
+                while entry := self._next():
+                    self.done[entry.episode.key] = self._read(db, entry)
+        except BaseException as error:
+            self._failure, self._closed = error, True
+
+    def _read(self, db: Database, entry: Entry) -> Inputs:
+        streams, steps = {}, entry.episode.steps
+        if self.reads != "video":
+            streams[STATES] = self._states(self._recorded.clip(db, entry))
+        if self.reads != "states":
+            streams |= self._cameras(self._features(db, entry), 0, steps)
+        return Inputs(streams, steps, whole=True)
+
+    def _features(self, db: Database, entry: Entry) -> dict[str, FrameFeatures]:
+        found = catalog.load_features(db, entry.episode.key, self._stored_as)
+        for camera in (one for one in self._recorded.cameras_of(entry) if one not in found):
+            try:
+                numbers, frames = self._recorded.sample(db, entry, camera, most=self._most, side=self.encoder().side)
+            except Unreadable as error:
+                log.warning("The reward goes without the video of episode %s: %s. %s", entry.name, error, MEND)
+                self.unreadable.append(entry.episode.key)
+                continue
+            found[camera] = FrameFeatures(numbers, self.encoder()(frames))
+            catalog.store_features(db, entry.episode.key, self._stored_as, {camera: found[camera]})
+        return found
+
+    def encoder(self) -> Encoder:
+        """Loaded only when a frame is new to it."""
+        with self._loading:
+            self._encoder = self._encoder or make_encoder(self._name)
+            return self._encoder
+
+    def of_clip(self, db: Database, clip: Clip) -> Inputs:
+        """For a labelled clip whose episode the run no longer has, or never had."""
+        streams = {} if self.reads == "video" else {STATES: self._states(clip)}
+        if self.reads != "states":
+            found = catalog.load_features(db, clip.excerpt.episode, self._stored_as) if clip.excerpt else {}
+            streams |= self._cameras(found, clip.excerpt.start if clip.excerpt else 0, len(clip))
+            for camera, pictures in self._recorded.observed(clip).items() if not found else ():
+                numbers, frames = squares(pictures, most=self._most, side=self.encoder().side)
+                streams |= self._cameras({camera: FrameFeatures(numbers, self.encoder()(frames))}, 0, len(clip))
+        return Inputs(streams, len(clip), whole=bool(clip.excerpt and clip.excerpt.whole))
+
+    def _states(self, clip: Clip) -> Stream:
+        seen, (observed, acted) = self._flatten[0](clip.observations), self._widths
+        rows = np.hstack([seen[1:], np.diff(seen, axis=0), self._flatten[1](clip.actions)])
+        shares = (observed, 1.0), (observed, CHANGE_SHARE), (acted, ACTION_SHARE)
+        return Stream(rows, np.arange(len(clip)), shares)
+
+    def _cameras(self, found: Mapping[str, FrameFeatures], start: int, steps: int) -> dict[str, Stream]:
+        """A step takes the features of the nearest frame that was read, and how much they changed on the way there."""
+        streams = {}
+        for camera in (one for one in self._recorded.cameras if one in found):
+            frames, values = found[camera].frames, found[camera].values
+            row_of = np.searchsorted((frames[1:] + frames[:-1]) / 2, np.arange(start, start + steps))
+            motion = abs(np.diff(values, axis=0, prepend=values[1:2] if len(values) > 1 else values))
+            shares = (values.shape[1], 1.0), (values.shape[1], MOTION_WEIGHT)
+            streams[camera] = Stream(np.hstack([values, motion]), row_of, shares)
+        return streams
+
+
+def _in_reading_order(entries: Iterable[Entry]) -> list[str]:
+    """As good as random, so that the first are a fair sample, but one file's together."""
+
+    def place(entry: Entry) -> tuple[str, str]:
+        return catalog.digest_of((entry.episode.rows or "").encode(errors="replace")), entry.episode.key
+
+    return [entry.episode.key for entry in sorted(entries, key=place)]

@@ -1,0 +1,1 @@
+"""LeRobot data sets and folders of videos."""

@@ -1,0 +1,62 @@
+"""What was wrong with a data set's files. They are counted and named, and the rest goes on."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from rlhp.errors import some
+from rlhp.subprocesses import cores
+from rlhp.types import Track
+from rlhp.video.ffmpeg import Unreadable
+from rlhp.video.reader import Timing, timing
+
+log = logging.getLogger(__name__)
+
+
+class Problems:
+    def __init__(self) -> None:
+        self._found: dict[tuple[str, str], list[object]] = defaultdict(list)
+
+    def add(self, noun: str, trouble: str, name: object) -> None:
+        self._found[noun, trouble].append(name)
+
+    def fits(self, frames: int, steps: int, name: str, *, also: int = 0) -> bool:
+        """Whether a video can be shown for its rows. `also` is a surplus of frames that is as it should be."""
+        usable = abs(frames - steps) <= 1 and frames > 0
+        if frames - steps not in (0, also):
+            fate = "by one frame, and kept" if usable else "and left out"
+            self.add("video", f"of another length than the rows, {fate}", f"{name} ({frames:,} frames, {steps:,} rows)")
+        return usable
+
+    def __str__(self) -> str:
+        return "\n".join(
+            f"{len(names):,} {noun}{'s' if len(names) > 1 else ''} {trouble}: {some(names)}."
+            for (noun, trouble), names in self._found.items()
+        )
+
+    def report(self) -> None:
+        for line in str(self).splitlines():
+            log.warning("%s", line)
+
+
+def timings(root: Path, names: Sequence[str], problems: Problems, track: Track) -> dict[str, Timing]:
+    """Of the files that can be read."""
+
+    def probe(name: str) -> Timing | Unreadable:
+        try:
+            return timing(root / name)
+        except Unreadable as error:
+            return error
+
+    found, pool = {}, ThreadPoolExecutor(cores())
+    try:
+        for one, name in zip(track(pool.map(probe, names), len(names), "Checking videos"), names, strict=True):
+            if isinstance(one, Timing):
+                found[name] = one
+            else:
+                problems.add("video", "unreadable, and left out until copied and imported again", f"{name}, as {one}")
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return found

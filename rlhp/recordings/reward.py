@@ -1,0 +1,161 @@
+"""The reward that ranks recorded episodes. docs/method.md has its equations.
+
+It is the default reward's kind of model, with one difference: a clip is worth the mean of its rewards. With their sum,
+episodes of unequal length would teach it length before anything else.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlhp.config.schema import RewardSettings
+from rlhp.rewards.families import Cosines, Linear
+from rlhp.rewards.inputs import INPUT_LIMIT
+from rlhp.rewards.laplace import LaplacePosterior
+
+PRIOR_SCALE = 4.0  # log-odds between two episodes whose features are a standard deviation apart
+LATE_SHARE, LENGTH_SHARE = 0.5, 0.1  # of the prior's variance, beside 1 for a stream's mean
+LATENESS = 4  # the power of the time by which the late features weigh a step
+LEAST_SPREAD = 0.05  # of a feature between episodes, in standard deviations between steps
+SAMPLE = 128  # episodes that the statistics come from
+SAMPLE_ROWS = 64  # of each
+SAMPLES = 128  # from the posterior
+
+
+@dataclass(frozen=True)
+class Stream:
+    """The states, or one camera's features. A camera has fewer rows than steps."""
+
+    rows: np.ndarray  # (rows, inputs)
+    row_of: np.ndarray  # (steps,)
+    shares: tuple[tuple[int, float], ...]  # each kind of input's number, and its weight in the prior
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """All that the reward reads of a clip."""
+
+    streams: dict[str, Stream]
+    steps: int
+    whole: bool  # only a whole episode has a length and an end that could be judged
+
+    def window(self, start: int, steps: int) -> "Inputs":
+        streams = {
+            name: Stream(one.rows, one.row_of[start : start + steps], one.shares) for name, one in self.streams.items()
+        }
+        return Inputs(streams, steps, self.whole and steps == self.steps)
+
+
+def _late(steps: int) -> np.ndarray:
+    """(steps,): weights with a mean of 1."""
+    weights = (np.arange(1, steps + 1) / steps) ** LATENESS
+    return weights / weights.mean()
+
+
+class _Units:
+    """A stream's standardised inputs and hidden units."""
+
+    def __init__(self, sample: Sequence[Stream], hidden: int, rng: np.random.Generator) -> None:
+        rows = np.concatenate([one.rows[:: len(one.rows) // SAMPLE_ROWS + 1] for one in sample]).astype(float)
+        mean, std = rows.mean(0), rows.std(0)
+        varies = std > 1e-6 * abs(mean) + 1e-9
+        self._mean, self._inverse_std = mean.astype(np.float32), (varies / (std + ~varies)).astype(np.float32)
+        counts, weights = zip(*sample[0].shares, strict=True)
+        shares = np.repeat(weights, counts) * varies + 1e-9
+        shares /= shares.sum()
+        self._cosines = Cosines.drawn(shares, members=1, hidden=hidden, rng=rng)
+        linear, curved = Linear(shares).prior(0), self._cosines.prior(0)
+        self.prior = np.concatenate([linear.share, curved.share])
+        self.group = 1 + np.concatenate([linear.group, len(shares) + curved.group])
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        standard = ((rows - self._mean) * self._inverse_std).clip(-INPUT_LIMIT, INPUT_LIMIT)
+        return np.hstack([standard, self._cosines.of(standard)])
+
+    def pooled(self, stream: Stream) -> np.ndarray:
+        """(2, units): their mean over the steps, and over the late steps."""
+        steps, used = len(stream.row_of), slice(stream.row_of[0], stream.row_of[-1] + 1)
+        weights = [np.bincount(stream.row_of - used.start, one) for one in (np.ones(steps), _late(steps))]
+        return np.float32(weights) @ self(stream.rows[used]) / steps  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Fit:
+    weights: np.ndarray  # (features,)
+    draws: np.ndarray  # (features, SAMPLES): posterior samples, less `weights`
+
+    def sample_scores(self, features: np.ndarray) -> np.ndarray:
+        """(SAMPLES, clips)"""
+        return (features @ (self.weights[:, None] + self.draws)).T
+
+
+class EpisodeReward:
+    """A clip's features are each stream's pooled units, and last the log of its length, all standardised over episodes.
+    What a clip lacks is 0, as for an ordinary episode."""
+
+    def __init__(self, episodes: Sequence[Inputs], settings: RewardSettings, *, seed: int) -> None:
+        self._settings, self._seed = settings, seed
+        self._units, self._statistics, prior, group = {}, {}, [], [np.zeros(1, int)]
+        for name in sorted({name for one in episodes for name in one.streams}):
+            sample = [one.streams[name] for one in episodes if name in one.streams][:SAMPLE]
+            units = self._units[name] = _Units(sample, settings.members * settings.hidden, np.random.default_rng(seed))
+            pooled = np.stack(list(map(units.pooled, sample)))
+            self._statistics[name] = pooled.mean(0), 1 / np.hypot(pooled.std(0), LEAST_SPREAD)
+            for share in (1, LATE_SHARE):
+                prior.append(share * units.prior)
+                group.append(units.group + group[-1].max())
+        lengths = np.log([one.steps for one in episodes])
+        self._length = lengths.mean(), 1 / math.hypot(lengths.std(), LEAST_SPREAD)
+        self._prior = PRIOR_SCALE**2 * torch.tensor(np.concatenate([*prior, [LENGTH_SHARE]]))[None]
+        self._group = torch.tensor(np.concatenate([*group[1:], [0]]))[None]
+        edges = [0, *accumulate(2 * len(units.prior) for units in self._units.values())]
+        self.columns = {name: slice(*edges[at : at + 2]) for at, name in enumerate(self._units)}
+
+    @property
+    def size(self) -> int:
+        return self._prior.shape[1]
+
+    def features(self, clip: Inputs) -> np.ndarray:
+        found = np.zeros(self.size, np.float32)
+        for name in self._units.keys() & clip.streams.keys():
+            centre, inverse_std = self._statistics[name]
+            pooled = (self._units[name].pooled(clip.streams[name]) - centre) * inverse_std
+            pooled[1] *= clip.whole
+            found[self.columns[name]] = pooled.ravel()
+        found[-1] = (math.log(clip.steps) - self._length[0]) * self._length[1] if clip.whole else 0
+        return found
+
+    def fit(self, differences: np.ndarray, p_left: np.ndarray) -> Fit:
+        """`differences` is (pairs, features): the left clip's less the right's."""
+        posterior = LaplacePosterior(
+            torch.tensor(differences).double()[None], Tensor(p_left).double(), self._settings.mistake_rate
+        )
+        posterior.fit(self._prior, self._group if self._settings.ard else None)
+        return Fit(posterior.weights[0].numpy(), posterior.sample(SAMPLES, seed=self._seed)[0].numpy())
+
+    def uncertainty(self, features: np.ndarray, episodes: Sequence[Inputs], fit: Fit) -> np.ndarray:
+        """(episodes,): each score's standard deviation. A camera that one lacks could have shown anything."""
+        variance = np.square(features @ fit.draws).mean(1)
+        for name, columns in self.columns.items():
+            has = np.array([name in one.streams for one in episodes])
+            if has.any():
+                variance[~has] += np.square(features[has, columns] @ (fit.weights[:, None] + fit.draws)[columns]).mean()
+        return np.sqrt(variance)
+
+    def rewards(self, episode: Inputs, fit: Fit, steps: np.ndarray) -> np.ndarray:
+        """At these steps. Their mean over all steps is the episode's score."""
+        found = np.full(len(steps), fit.weights[-1] * (math.log(episode.steps) - self._length[0]) * self._length[1])
+        for name in self._units.keys() & episode.streams.keys():
+            (centre, inverse_std), stream = self._statistics[name], episode.streams[name]
+            weights = (fit.weights[self.columns[name]].reshape(2, -1) * inverse_std).astype(np.float32)
+            rows, row_of = np.unique(stream.row_of[steps], return_inverse=True)
+            usual, late = (weights @ self._units[name](stream.rows[rows]).T - (weights * centre).sum(1)[:, None])[
+                :, row_of
+            ]
+            found += usual + late * _late(episode.steps)[steps]
+        return found

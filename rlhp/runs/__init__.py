@@ -1,0 +1,1 @@
+"""What every kind of run shares: its session, its queue of pairs and its progress."""

@@ -1,0 +1,1 @@
+"""The kind of run in which an agent learns."""

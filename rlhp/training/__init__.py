@@ -1,1 +1,0 @@
-"""The loop that every algorithm shares, with its session and its checkpoints."""

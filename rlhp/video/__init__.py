@@ -1,0 +1,1 @@
+"""Reading and writing video files. Only ffmpeg.py starts ffmpeg."""

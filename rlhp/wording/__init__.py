@@ -1,0 +1,1 @@
+"""Typed records as sentences, for the page, the notebook and the command."""
