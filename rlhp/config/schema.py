@@ -60,11 +60,11 @@ class PpoSettings(Section):
     rules = Rules("retrains", conditions=(TAKES_STEPS, IS_PPO), describes="learning")
 
     n_envs: Annotated[int, own(conditions=(TAKES_STEPS, NOT_SAC))] = Field(16, ge=1, le=1024)
-    """Copies of the environment that step together. Unless you say, 1 with an agent of your own, and 4, with four
-    times the steps each, where making one takes over 3 seconds of computing."""
+    """Parallel environments. Unless you say, 1 with an agent of your own. If making one takes over 3 CPU-seconds, 4,
+    and each takes four times the steps."""
     n_steps: int = Field(128, ge=2)
-    """Steps of each copy between two updates. Unless you say, 64 in a new run that learns from labels alone in at most
-    200,000 steps."""
+    """Steps of each environment between two updates. Unless you say, 64 in a new run that learns from labels alone in
+    at most 200,000 steps."""
     batch_size: int = Field(256, ge=2)
     """Steps in a minibatch."""
     n_epochs: int = Field(8, ge=1)
@@ -88,10 +88,10 @@ class PpoSettings(Section):
     net_arch: Annotated[Layers, own(applies="never", conditions=(IS_PPO,))] = [64, 64]
     """Hidden layers of the policy, and of the value function."""
     stagger: bool = True
-    """Cut each copy's first episode at another step, so that every rollout holds all parts of an episode."""
+    """Cut the environments' first episodes at different steps, so that every rollout holds all parts of an episode."""
     rewind: Annotated[bool, own(applies="next round", conditions=(TAKES_LABELS, IS_PPO))] = True
-    """When labels change late, or a stretch is marked as bad, wind back the learning rate, the last layer and the
-    action noise."""
+    """When labels change late, or a stretch is marked as bad, move the learning rate, the last layer and the
+    action noise back towards their first values."""
     device: Annotated[Device, own(applies="next round", conditions=(IS_PPO,))] = "auto"
     """Where networks run. `auto` takes a GPU only for images, or for layers of 512 units or more."""
 
@@ -102,8 +102,7 @@ class SacSettings(Section):
     rules = Rules("retrains", conditions=(CHOOSES_AGENT, IS_SAC), describes="learning")
 
     n_envs: Annotated[int, own(applies="never")] = Field(8, ge=1, le=1024)
-    """Copies of the environment that step together. Unless you say, 4 where making one takes over 3 seconds of
-    computing."""
+    """Parallel environments. Unless you say, 4 if making one takes over 3 CPU-seconds."""
     updates_per_step: float = Field(0.25, ge=0.02, le=64)
     """The critics' updates for each step in the environment. The actor has half as many. Raise it for a slow
     environment."""
@@ -250,8 +249,8 @@ class Config(Section):
     subprocesses: Annotated[bool | None, own(applies="next round", conditions=(TAKES_STEPS,), describes="learning")] = (
         None
     )
-    """Whether each copy of the environment trains in a process of its own. By default other processes are used if it
-    is slow, if its copies share state, or if a process can hold only one. The results are the same."""
+    """Whether each parallel environment runs in a process of its own. By default other processes are used if it
+    is slow, if its instances share state, or if a process can hold only one. The results are the same."""
     task: Annotated[str, own(applies="at once", kinds=EVERY_KIND, describes="task")] = ""
     """The instructions that labelers see."""
     algorithm: Annotated[Literal["preferences", "expert", "bc", "gail"], own(applies="never")] = "preferences"

@@ -23,7 +23,7 @@ def cross_validate(folds: np.ndarray, predict: Callable[[np.ndarray, np.ndarray]
     """
     folds, found = np.sort(folds), np.full(len(folds), np.nan)
     for held_out in np.unique(folds, axis=0):
-        if (trained := ~np.isin(folds, held_out).any(1)).any():
+        if (trained := np.isin(folds, held_out).sum(1) == 0).any():
             tested = (folds == held_out).all(1)
             found[tested] = predict(trained, tested)
     return found

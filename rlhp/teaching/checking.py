@@ -48,7 +48,7 @@ def check(settings: Mapping[str, Any], sample: Path) -> Iterator[tuple[str, str]
             yield "Agent", advice
         yield "Episodes", f"up to {env_info.episode_steps:,} steps"
         yield "Speed", f"{env_info.steps_per_second:,.0f} steps a second"
-        yield "Copies", _copies(config, env_factory, env_info)
+        yield "In parallel", _where_they_run(config, env_factory, env_info)
         replay = "exact, from a seed" if env_info.replays else "not from a seed, so clips will be filmed live"
         yield "Replay", replay
         yield "Clips", f"{steps:,} steps, which is {steps / fps:.1f} s at {fps:g} a second"
@@ -82,7 +82,7 @@ def _agent_advice(config: Config, env_info: EnvInfo) -> str | None:
     return None
 
 
-def _copies(config: Config, env_factory: EnvFactory, env_info: EnvInfo) -> str:
+def _where_they_run(config: Config, env_factory: EnvFactory, env_info: EnvInfo) -> str:
     count = n_envs(config)
     if not (processes := process_count(env_factory, env_info, count, config.subprocesses)):
         return f"{count}, in the trainer's process"
