@@ -6,7 +6,8 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 PIP := -m pip install --quiet --disable-pip-version-check --no-compile
 INSTALL := $(BIN)/python $(PIP) --constraint constraints.txt
-PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+# Tests in a browser mostly wait, so even two cores have work for four processes.
+PYTEST := $(BIN)/pytest --numprocesses 4 --dist worksteal --durations 20
 
 .PHONY: demo notebook test test-all faults notebook-load benchmark environments hard reference lint system-packages
 

@@ -10,6 +10,9 @@ from playwright.sync_api import sync_playwright
 import rlhp
 
 os.environ["OMP_NUM_THREADS"] = "1"  # the tests run side by side, one to a core
+# On a disk, a third of the time goes on waiting for fsync. No test needs its files to outlast a power cut.
+if os.access(MEMORY := "/dev/shm", os.W_OK) and shutil.disk_usage(MEMORY).free > 4 * 2**30:
+    os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", MEMORY)
 
 
 def require(found, what):
@@ -36,7 +39,7 @@ def real_data():
     return folder
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def browser():
     require(find_chromium(), "Chromium")
     with sync_playwright() as playwright:

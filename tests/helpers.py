@@ -26,6 +26,7 @@ import numpy as np
 import psutil
 import pytest
 import toys
+from forking import Fork
 
 import rlhp
 from rlhp.app.server.labeling_api import pair_key
@@ -37,6 +38,7 @@ from rlhp.video.writer import write_video
 
 ROOT = Path(__file__).parent.parent
 RELEASED = ROOT / "tests" / "released"
+UNFORKED = sys.executable, "-m", "rlhp"
 QUICK = {"ppo": {"n_envs": 4, "n_steps": 64, "n_epochs": 2}, "queries": {"rounds": 4}}
 QUICK_FLAGS = [f"--set={table}.{key}={value}" for table, keys in QUICK.items() for key, value in keys.items()]
 
@@ -63,20 +65,13 @@ def environ(**changes):
     }
 
 
-def command(*arguments, cwd=None, env=None):
-    return subprocess.run(
-        [sys.executable, "-m", "rlhp", *map(str, arguments)],
-        capture_output=True,
-        text=True,
-        cwd=cwd,
-        env=env or environ(),
-        stdin=subprocess.DEVNULL,
-        timeout=240,
-    )
+def command(*arguments, **options):
+    with Running(*arguments, **options) as running:
+        return subprocess.CompletedProcess(arguments, running.process.wait(240), running.stdout, running.stderr)
 
 
 def inline(*arguments):
-    """The same as `command`, in this process, which saves importing torch again."""
+    """The same as `command`, in this process, which is quicker still."""
     out, err, code = io.StringIO(), io.StringIO(), 0
     argv = mock.patch.object(sys, "argv", ["rlhp", *map(str, arguments)])
     with argv, contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
@@ -112,18 +107,21 @@ def until(condition, seconds=90):
 class Running(contextlib.AbstractContextManager):
     """A command in the background."""
 
-    def __init__(self, *arguments, cwd=None, env=None, program=(sys.executable, "-m", "rlhp")):
+    def __init__(self, *arguments, cwd=None, env=None, program=None):
         self._folder = tempfile.TemporaryDirectory()
         self._out, self._err = Path(self._folder.name, "out"), Path(self._folder.name, "err")
+        words, place = list(map(str, arguments)), {"cwd": cwd, "env": env or environ()}
         with self._out.open("w") as out, self._err.open("w") as err:
+            if program is None and sys.platform == "linux":
+                self.process = Fork(words, stdout=out.name, stderr=err.name, **place)
+                return
             self.process = subprocess.Popen(
-                [*program, *map(str, arguments)],
+                [*(program or UNFORKED), *words],
                 stdin=subprocess.DEVNULL,
                 stdout=out,
                 stderr=err,
-                cwd=cwd,
-                env=env or environ(),
                 preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background shell ignores it
+                **place,
             )
 
     def __exit__(self, *_):

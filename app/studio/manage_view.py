@@ -88,11 +88,13 @@ def _show_more(workspace: Workspace, viewer: Viewer, name: str) -> None:
             else:
                 more = st.number_input("More labels", 1, MOST_LABELS, MORE_LABELS, 10, width=180)
             changes = (kind := kind_of(db, config)).raised_budget(db, config, more=more)
-            pressed = st.button("Go on")
+            # Under this key, the second half of a double click finds the button gone, however late it arrives.
+            pressed = st.button("Go on", key=f"go-on-{config.labels}-{config.steps}")
         if pressed and time.monotonic() > st.session_state.get("went-on-at", 0) + DOUBLE_CLICK_SECONDS:
+            st.session_state["went-on-at"] = time.monotonic()  # first: another press ends the script at such a line
             settings.edit(viewer.folder, db, changes)
             workspace.run(name, [resuming])
-            st.session_state["went-on"], st.session_state["went-on-at"] = True, time.monotonic()
+            st.session_state["went-on"] = True
             st.rerun()
     budget = f"{config.steps:,} steps" if by_steps else f"{config.labels:,} labels"
     st.caption(f"The budget is now {budget}. Go on adds to it, and Resume goes on with it as it is.")

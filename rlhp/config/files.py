@@ -1,5 +1,6 @@
 """Settings as people type them: in a TOML file, or after `--set`."""
 
+import functools
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +12,7 @@ from rlhp.errors import InputError
 from rlhp.text import decode_text
 
 MOST_BYTES = 10**6  # of a settings file
+_decoded = functools.lru_cache(16)(decode_text)  # a run's own file is read at every poll and every request
 
 
 def parse_assignment(text: str) -> dict[str, Any]:
@@ -36,7 +38,7 @@ def read_toml(path: Path) -> dict[str, Any]:
             data = file.read(MOST_BYTES + 1)
         if len(data) > MOST_BYTES:
             raise InputError(f"{path} is over the limit of 1 MB for a settings file. Check the path.")
-        return tomllib.loads(decode_text(data, path))
+        return tomllib.loads(_decoded(data, path))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:

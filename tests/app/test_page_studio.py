@@ -11,6 +11,7 @@ import pytest
 import toy_datasets
 from helpers import (
     QUICK_FLAGS,
+    UNFORKED,
     Running,
     all_gone,
     free_port,
@@ -43,7 +44,7 @@ TASK = "--Brighter; $(touch pwned) <i>please</i>"
 
 
 def studio_in(root, port=0):
-    return Running("studio", "--port", port, "--no-open", cwd=root)
+    return Running("studio", "--port", port, "--no-open", cwd=root, program=UNFORKED)  # it must do without torch
 
 
 def press(tab, name):

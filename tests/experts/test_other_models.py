@@ -16,7 +16,7 @@ import sb3_contrib
 import stable_baselines3 as sb3
 import torch
 from gymnasium import spaces
-from helpers import command, environ, inline, quick, refusal, reported, succeeds
+from helpers import UNFORKED, command, environ, inline, quick, refusal, reported, succeeds
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 from stable_baselines3.common.callbacks import LogEveryNTimesteps
@@ -216,4 +216,4 @@ def test_on_windows_the_first_sign_is_a_message(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
         "import sys, typer, rich.live\nsys.modules.update(resource=None, fcntl=None)\nsys.platform = 'win32'"
     )
-    assert "inside WSL" in refusal(command("train", "run", env=environ(PYTHONPATH=str(tmp_path))))
+    assert "inside WSL" in refusal(command("train", "run", env=environ(PYTHONPATH=str(tmp_path)), program=UNFORKED))
