@@ -3,6 +3,8 @@
 import itertools
 import re
 import shlex
+import shutil
+import sys
 import typing
 
 import gymnasium as gym
@@ -10,7 +12,21 @@ import numpy as np
 import pytest
 import reference
 import toy_datasets
-from helpers import RELEASED, ROOT, Running, command, live_labels, reported, sql, stored_clip, succeeds, unpacked, until
+from helpers import (
+    RELEASED,
+    ROOT,
+    UNFORKED,
+    Running,
+    command,
+    frames_of,
+    live_labels,
+    reported,
+    sql,
+    stored_clip,
+    succeeds,
+    unpacked,
+    until,
+)
 from jupyter_kernel import kernel_in
 from stable_baselines3 import PPO
 
@@ -149,19 +165,34 @@ def smaller(text):
     return re.sub(r"(steps[= ])[\d_]+", r"\g<1>4096", re.sub(r"(labels[= ])\d+", r"\g<1>4", text))
 
 
-@pytest.mark.slow
-def test_the_readmes_examples_run(tmp_path, open_tab):
-    """As written, but for smaller budgets."""
-    toy_datasets.video_folder(tmp_path / "pick", 4)
-    for line in command_lines(PAGES[0]):
+def follow(page, folder, open_tab):
+    """Its commands as written, but for smaller budgets. Where one asks for labels, it gets them."""
+    for line in command_lines(page):
         arguments = shlex.split(smaller(shlex.join(line)).replace("~/data/", ""))
         if arguments[0] in ("train", "label") and "--labeler" not in arguments:
-            with Running(*arguments, "--port", 0, cwd=tmp_path) as trainer:
-                open_tab(trainer.link).answer("1")
-                until(lambda run=tmp_path / arguments[1]: live_labels(run))
+            with Running(*arguments, "--port", 0, cwd=folder, program=UNFORKED) as trainer:
+                tab = open_tab(trainer.link)
+                for _ in range(4):
+                    tab.answer("1")
+                until(lambda run=folder / arguments[1]: reported("status", run)["state"] == "finished")
         else:
-            result = command(*arguments, cwd=tmp_path)
+            result = command(*arguments, cwd=folder, program=UNFORKED)
             assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.slow
+def test_the_walk_through_ends_with_an_agent_that_stable_baselines3_loads(tmp_path, open_tab):
+    shutil.copy(ROOT / "examples" / "ferry.py", tmp_path)
+    follow(page := ROOT / "docs" / "walkthrough.md", tmp_path, open_tab)
+    [script] = blocks(page, "python")
+    result = command("-c", f"{script}print(action.shape)", cwd=tmp_path, program=[sys.executable])
+    assert result.stdout == "(2,)\n" and frames_of(tmp_path / "ferry.mp4"), result.stderr
+
+
+@pytest.mark.slow
+def test_the_readmes_examples_run(tmp_path, open_tab):
+    toy_datasets.video_folder(tmp_path / "pick", 4)
+    follow(PAGES[0], tmp_path, open_tab)
     with kernel_in(tmp_path) as run_cell:
         for block in blocks(PAGES[0], "python"):
             run_cell(smaller(block), itertools.cycle("12"))

@@ -186,4 +186,5 @@ def test_the_door_labels_are_predicted_well(run, real_data):
     succeeds("import", run, real_data / "door" / "episodes.npz", real_data / "door" / "labels.csv")
     assert dict(sql(run, "SELECT choice, count(*) FROM labels GROUP BY 1")) == {"left": 452, "right": 465, "tie": 83}
     found = reported("fit", run)
-    assert found["labels"] == 1000 and found["accuracy"] >= 0.95
+    assert found["labels"] == 1000 and found["accuracy_interval"][1] >= 0.95
+    assert found["accuracy_interval"][0] > 0.909  # how often the task's own reward agrees with these people

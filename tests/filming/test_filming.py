@@ -22,7 +22,6 @@ from helpers import (
 )
 
 import rlhp
-from rlhp.api import training
 from rlhp.filming.worker import STOCK
 from rlhp.video.writer import write_video
 
@@ -120,7 +119,7 @@ def test_an_environment_that_does_not_replay_gets_a_reel_of_both_agents(run, tmp
 
 @pytest.mark.slow
 def test_clips_far_into_an_episode_are_filmed_live_and_go_on_from_each_other(run, monkeypatch, caplog):
-    monkeypatch.setattr(training, "LEAD_SECONDS", 0.05)
+    monkeypatch.setattr("rlhp.teaching.command.LEAD_SECONDS", 0.05)
     config = quick(env="odd_toys:Marathon", episode_steps=10**5, labels=10, steps=1500, ppo={"n_envs": 1})
     rlhp.train(run, config, gatherer=(watcher := Watcher()))
     assert "takes too long to replay" in caplog.text
