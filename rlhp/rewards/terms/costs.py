@@ -2,7 +2,6 @@
 labels must make up for each thing that it could have been instead."""
 
 import functools
-import itertools
 import math
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -118,10 +117,9 @@ class Costs:
         choice = math.log(2 * len(numbers.vectors) + 1)
         for vector in numbers.vectors:
             found[_members(numbers.whole(vector))] = choice
-        for one, other in itertools.combinations(numbers.vectors, 2):
-            if len(one) == len(other):
-                goal = {numbers.layout.input_of(vector[0]).part for vector in (one, other)} == GOAL_KEYS
-                found[_members(numbers.whole(one, other))] = 0 if goal else 2 * choice - math.log(4)
+        for one, other in numbers.comparable_vectors():
+            goal = {numbers.layout.input_of(vector[0]).part for vector in (one, other)} == GOAL_KEYS
+            found[_members(numbers.whole(one, other))] = 0 if goal else 2 * choice - math.log(4)
         return found
 
     def _vector(self, axes: Sequence[Axis]) -> float:

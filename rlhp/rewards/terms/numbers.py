@@ -81,6 +81,11 @@ class Numbers:
         declared = [vector for vector in self.layout.vectors if sum(one in self.place for one in vector) > 1]
         return [*declared, *zip(waves[::2], waves[1::2], strict=True)]
 
+    def comparable_vectors(self) -> list[tuple[tuple[Column, ...], tuple[Column, ...]]]:
+        """Those that may be a thing and its target. A change is neither: its gap to anything would mean nothing."""
+        placed = [vector for vector in self.vectors if self.layout.input_of(vector[0]).role != "change"]
+        return [(one, other) for one, other in itertools.combinations(placed, 2) if len(one) == len(other)]
+
     def whole(self, vector: Sequence[Column], less: Sequence[Column] | None = None) -> tuple[Axis, ...]:
         """A declared vector, or the gap between two, without the numbers that are not kept."""
         axes = map(Axis, vector, less) if less else map(Axis, vector)

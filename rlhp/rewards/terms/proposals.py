@@ -91,8 +91,8 @@ class Proposals:
     def _of_declared_vectors(self) -> Iterator[Quantity]:
         numbers = self._numbers
         yield from (numbers.distance(numbers.whole(vector)) for vector in numbers.vectors)
-        for one, other in itertools.combinations(numbers.vectors, 2):
-            if len(one) == len(other) and (axes := numbers.whole(one, other)):
+        for one, other in numbers.comparable_vectors():
+            if axes := numbers.whole(one, other):
                 yield numbers.distance(axes)
 
     def _first_forms(self, quantity: Quantity, context: Context) -> Iterator[Term]:
