@@ -75,7 +75,12 @@ OFFERS: dict[KindName, Offers] = {
         _after_training,
     ),
     "recordings": Offers(
-        ("Ranking",), ("Go on", "Download", "Branch"), lambda *_: "Recordings", _after_ranking, exports=("scores.csv",)
+        ("Ranking",),
+        ("Go on", "Download", "Add a folder", "Branch"),
+        lambda *_: "Recordings",
+        _after_ranking,
+        "Resume",
+        exports=("scores.csv",),
     ),
     "comparing": Offers(
         ("Result",),

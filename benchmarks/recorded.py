@@ -11,11 +11,10 @@ import shutil
 import statistics
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from recorded_episodes import ENVS, EPISODES, RESULTS, STEPS, actors
 from scipy.stats import spearmanr
-from stable_baselines3.common.callbacks import BaseCallback
 
 import rlhp
 from rlhp.commands import data
@@ -24,11 +23,9 @@ from rlhp.envs.factory import EnvFactory
 from rlhp.exchange.episodes import write_episodes
 from rlhp.filming.camera import Camera
 from rlhp.recordings import scoring
-from rlhp.recordings.standing import is_settled
 from rlhp.types import Episodes
 
-EPISODES, STEPS, AGENTS, SIDE = 500, 100, 10, 128
-ENVS = {"Pendulum-v1": 40_000, "HalfCheetah-v5": 200_000}  # the steps that the best agent trains for
+SIDE = 128
 ROWS = {
     "states": (50, {"inputs": "states"}),
     "both": (50, {"inputs": "both"}),
@@ -37,39 +34,14 @@ ROWS = {
 }
 
 
-class Stages(BaseCallback):
-    """Keeps the agent of each round."""
-
-    def __init__(self, run: Path) -> None:
-        super().__init__()
-        self.run, self.policies = run, list[Any]()
-
-    def _on_step(self) -> bool:
-        return True
-
-    def _on_rollout_start(self) -> None:
-        if len(rlhp.open_run(self.run).rounds()) > len(self.policies):
-            self.policies.append(rlhp.load_policy(self.run))
-
-
 def record(env: str, folder: Path, seed: int) -> None:
-    """Each episode is played by one stage of an expert's training, with its action noise."""
     os.environ.setdefault("MUJOCO_GL", "osmesa")
     small = {} if env == "Pendulum-v1" else {"width": SIDE, "height": SIDE}
-    config = rlhp.Config(
-        env=env, env_kwargs=small, algorithm="expert", steps=ENVS[env], seed=seed, queries={"rounds": AGENTS}
-    )
-    with tempfile.TemporaryDirectory() as scratch:
-        stages = Stages(run := Path(scratch, "run"))
-        last = rlhp.load_policy(rlhp.train(run, config, callback=stages))
-        camera = Camera(EnvFactory.of(config), VideoSettings(fps=20))
+    camera = Camera(EnvFactory.of(rlhp.Config(env=env, env_kwargs=small)), VideoSettings(fps=20))
+    folder.mkdir(parents=True, exist_ok=True)
     camera.env.unwrapped.screen_dim = SIDE  # Pendulum's
     clips = []
-    for number, policy in zip(range(EPISODES), itertools.cycle([*stages.policies, last])):
-
-        def actor(observation: np.ndarray, policy: Any = policy) -> np.ndarray:
-            return policy.predict(observation)[0]
-
+    for number, actor in zip(range(EPISODES), itertools.cycle(actors(env, seed))):
         camera.lead_in(actor, 0, seed=1000 * seed + number)
         clips.append(camera.film_live(actor, STEPS, folder / f"{number}.mp4"))
     write_episodes(folder / "episodes.npz", Episodes(clips))
@@ -83,7 +55,9 @@ def trial(imported: Path, returns: np.ndarray, row: str, selector: str, seed: in
         run = shutil.copytree(imported, Path(scratch, "run"))
         rlhp.train(run, config, gatherer=rlhp.SyntheticGatherer("mistaken", rate=0.1, seed=seed))
         summary, ranked = scoring.score(run, {})
-    return spearmanr([one.score for one in ranked], returns[[one.name for one in ranked]])[0], is_settled(summary)
+    return spearmanr([one.score for one in ranked], returns[[one.name for one in ranked]])[0], scoring.as_json(
+        summary, ranked
+    )["settled"]
 
 
 def with_features(folder: Path, row: str) -> Path:
@@ -104,7 +78,7 @@ def main() -> None:
     parser.add_argument("--rows", nargs="*", default=list(ROWS), choices=ROWS)
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--data-seed", type=int, default=0, help="of the agents and their episodes")
-    parser.add_argument("--results", type=Path, default=Path(__file__).parent / "results" / "recorded")
+    parser.add_argument("--results", type=Path, default=RESULTS)
     options = parser.parse_args()
     for env in options.envs:
         if not (folder := options.results.absolute() / f"{env}-{options.data_seed}").joinpath("episodes.npz").exists():

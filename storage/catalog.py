@@ -1,22 +1,20 @@
 """The recorded episodes that a run ranks. A data set stays where it is: the run holds only its index."""
 
 import hashlib
+import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
-import numpy as np
 from pydantic import TypeAdapter
 from sqlite_utils import Database
 
-from rlhp.storage import clips
-from rlhp.storage.database import get_meta, insert, set_meta, transaction, write_in_turns
+from rlhp.storage.database import get_meta, insert, set_meta, transaction
 from rlhp.types import Excerpt
 
 EpisodeName = int | str
-FeatureRow = tuple[str, str, str, bytes]  # episode, encoder, camera, arrays
 
 
 @dataclass(frozen=True)
@@ -38,6 +36,7 @@ class RecordedEpisode:
     task: str = ""
     rows: str | None = None  # its Parquet file
     videos: dict[str, VideoSpan] = field(default_factory=dict)  # by camera
+    digest: str = ""  # of all its content. The key may be of less, such as rows that no other episode has
 
     def excerpt(self) -> Excerpt:
         return Excerpt(self.key, 0, self.task)
@@ -54,18 +53,33 @@ class Columns:
 
 
 @dataclass(frozen=True)
+class PassedOver:
+    """Things of one kind that an import left out, or doubted."""
+
+    noun: str
+    trouble: str
+    count: int
+    names: str  # the first of them
+
+
+@dataclass(frozen=True)
 class Dataset:
-    kind: Literal["lerobot", "videos", "beside"]  # "beside": videos of episodes that the run stores
+    kind: Literal["lerobot", "videos", "beside"]  # "beside": videos of episodes that came from elsewhere
     root: str
     episodes: tuple[RecordedEpisode, ...]
     version: str | None = None
     repo: str | None = None  # on the Hub
     fps: float | None = None
     columns: Columns = Columns()
+    passed_over: tuple[PassedOver, ...] = ()
 
     @property
     def keys(self) -> set[str]:
         return {episode.key for episode in self.episodes}
+
+    @property
+    def has_pictures(self) -> bool:
+        return bool(self.columns.images) or any(episode.videos for episode in self.episodes)
 
 
 DATASET = TypeAdapter(Dataset)
@@ -104,7 +118,7 @@ class DatasetChange:
 
 def _succeeds(found: Dataset, earlier: Dataset) -> bool:
     """Whether it is the earlier one after an edit or a move, or a copy with more or fewer episodes."""
-    shared = found.keys & earlier.keys
+    shared = found.keys & earlier.keys if (found.kind == "beside") == (earlier.kind == "beside") else set()
     moved = shared and not Path(earlier.root).is_dir()
     return found.root == earlier.root or bool(moved) or shared in (found.keys, earlier.keys)
 
@@ -113,13 +127,14 @@ def has_own_copy(db: Database, found: Dataset) -> bool:
     return any(_succeeds(found, one) and Path(one.root).is_dir() for one in datasets(db).values())
 
 
-def add_dataset(db: Database, found: Dataset) -> DatasetChange:
+def add_dataset(db: Database, found: Dataset, *, anew: bool = False) -> DatasetChange:
+    """`anew` changes the version even if nothing else has changed."""
     with transaction(db):
         stored = datasets(db)
         same = {at: one for at, one in stored.items() if _succeeds(found, one)}
         for one in same.values():
             found = _with_spoiled_videos(found, one)
-        if list(same.values()) == [found]:
+        if list(same.values()) == [found] and not anew:
             return DatasetChange(found, 0, 0, [])
         before = {episode.key: episode for one in same.values() for episode in one.episodes}
         for episode in found.episodes:
@@ -132,6 +147,15 @@ def add_dataset(db: Database, found: Dataset) -> DatasetChange:
     others = {key for at, one in stored.items() if at not in same for key in one.keys}
     new, gone = found.keys - set(before) - others, set(before) - found.keys - others
     return DatasetChange(found, len(new), len(gone), [one.root for one in same.values() if one.root != found.root])
+
+
+def remove_dataset(db: Database, root: str) -> None:
+    """Its labels stay. The others are stored anew, which changes the version."""
+    with transaction(db):
+        others = [one for one in datasets(db).values() if one.root != root]
+        db.table("datasets").delete_where()
+        for one in others:
+            insert(db, "datasets", content=DATASET.dump_json(one).decode())
 
 
 def _with_spoiled_videos(found: Dataset, earlier: Dataset) -> Dataset:
@@ -152,49 +176,31 @@ def _with_spoiled_videos(found: Dataset, earlier: Dataset) -> Dataset:
     return replace(found, episodes=tuple(episodes.values()))
 
 
-def note_size(db: Database, episodes: int) -> None:
-    if get_meta(db, "episodes to rank") != episodes:
-        set_meta(db, "episodes to rank", episodes)
+class Known(NamedTuple):
+    name: EpisodeName
+    steps: int
+    digest: str
+    batch: int = 0
+
+
+def known(db: Database) -> dict[str, Known]:
+    """Every episode that the run has ever listed, by its key."""
+    found = db.execute("SELECT key, name, steps, digest, batch FROM known_episodes").fetchall()
+    return {key: Known(json.loads(name), *rest) for key, name, *rest in found}
+
+
+def note_listed(db: Database, listed: Mapping[str, Known]) -> None:
+    """Those that the run ranks now."""
+    with transaction(db):
+        before = known(db)
+        batch = max((one.batch + 1 for one in before.values()), default=0)
+        now = {key: one._replace(batch=before[key].batch if key in before else batch) for key, one in listed.items()}
+        changed = [(key, json.dumps(one.name), *one[1:]) for key, one in now.items() if one != before.get(key)]
+        db.conn.executemany("INSERT OR REPLACE INTO known_episodes VALUES (?, ?, ?, ?, ?)", changed)
+        if size(db) != len(listed):
+            set_meta(db, "episodes to rank", len(listed))
 
 
 def size(db: Database) -> int:
     """The number of episodes that the run ranks."""
     return int(get_meta(db, "episodes to rank", 0))
-
-
-@dataclass(frozen=True)
-class FrameFeatures:
-    """What an encoder made of some of an episode's frames."""
-
-    frames: np.ndarray  # (K,): their numbers, rising
-    values: np.ndarray  # (K, features)
-
-
-def store_features(db: Database, episode: str, encoder: str, found: Mapping[str, FrameFeatures]) -> None:
-    packed = [(episode, encoder, camera, clips.pack(vars(one))) for camera, one in found.items()]
-    with transaction(db):
-        db.conn.executemany("INSERT OR REPLACE INTO features VALUES (?, ?, ?, ?)", packed)
-
-
-def load_features(db: Database, episode: str, encoder: str) -> dict[str, FrameFeatures]:
-    """By camera."""
-    found = db.execute("SELECT camera, arrays FROM features WHERE episode = ? AND encoder = ?", [episode, encoder])
-    return {camera: FrameFeatures(**clips.unpack(blob)) for camera, blob in found.fetchall()}
-
-
-def has_features(db: Database) -> bool:
-    return bool(db.execute("SELECT 1 FROM features LIMIT 1").fetchall())
-
-
-def all_features(db: Database, episodes: Iterable[str] | None = None) -> Iterator[FeatureRow]:
-    if episodes is None:
-        episodes = [one for (one,) in db.execute("SELECT DISTINCT episode FROM features").fetchall()]
-    for episode in episodes:
-        yield from db.execute("SELECT * FROM features WHERE episode = ?", [episode]).fetchall()
-
-
-def add_features(db: Database, rows: Iterable[FeatureRow]) -> None:
-    def add(row: FeatureRow) -> None:
-        db.execute("INSERT OR IGNORE INTO features VALUES (?, ?, ?, ?)", row)
-
-    write_in_turns(db, rows, add)

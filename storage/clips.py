@@ -201,3 +201,9 @@ def delete_unused_imports(db: Database) -> None:
     """Those of an import that was killed, or that failed."""
     for (clip_id,) in db.execute(f"SELECT id FROM clips WHERE round IS NULL AND {_UNUSED}").fetchall():
         delete_if_unused(db, clip_id)
+
+
+def episodes_of(db: Database) -> set[str]:
+    """The keys of the recorded episodes that clips were cut from."""
+    sql = "SELECT DISTINCT json_extract(excerpt, '$.episode') FROM clips WHERE excerpt IS NOT NULL"
+    return {key for (key,) in db.execute(sql).fetchall()}

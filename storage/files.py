@@ -15,6 +15,7 @@ from rlhp.errors import RlhpError
 
 PARTIAL = ".partial-"
 CLOCK_SLACK_SECONDS = 60
+LFS_POINTER = b"version https://git-lfs"
 
 
 @contextmanager
@@ -98,3 +99,10 @@ def scratch_folder(inside: Path) -> tempfile.TemporaryDirectory[str]:
     """On the same disk, so that what is made in it can be renamed into place. It clears away killed ones first."""
     remove_orphans(inside)
     return tempfile.TemporaryDirectory(prefix=f"{PARTIAL}{os.getpid()}-", dir=inside)
+
+
+def is_lfs_pointer(path: Path) -> bool:
+    """A clone that was made without Git LFS has a few lines of text in place of each large file."""
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(len(LFS_POINTER)) == LFS_POINTER
+    return False

@@ -1,4 +1,4 @@
-"""What must survive a push, a pull or a restore: every label and mark, and every decision on one or on a labeler."""
+"""What must survive a push, a pull or a restore: every label, mark and verdict, and every decision."""
 
 import contextlib
 import hashlib
@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlite_utils import Database
 
-from rlhp.storage import clips, history, marks, team, transfer
+from rlhp.storage import clips, history, marks, team, transfer, verdicts
 from rlhp.storage.database import insert, rows, scalar, transaction
 from rlhp.storage.history import Decision
 
@@ -24,13 +24,15 @@ TABLES = (
     "actions",
     "marks",
     "mark_decisions",
+    "verdicts",
 )
 MISSES_IN_A_ROW = 1000
 
 
 def version(db: Database) -> tuple[int | None, ...]:
     """Changes whenever the ledger does."""
-    newest = (f"(SELECT max(id) FROM {table})" for table in ("labels", "decisions", "marks", "mark_decisions"))
+    tables = "labels", "decisions", "marks", "mark_decisions", "verdicts"
+    newest = (f"(SELECT max(id) FROM {table})" for table in tables)
     return db.execute(f"SELECT {', '.join(newest)}").fetchall()[0]
 
 
@@ -52,9 +54,13 @@ def _of_marks(db: Database) -> dict[int, str]:
     return {mark_id: _fingerprint(*content) for mark_id, *content in db.execute(sql).fetchall()}
 
 
+def _of_verdicts(db: Database) -> list[str]:
+    return [_fingerprint(*vars(one).values()) for one in verdicts.every(db)]
+
+
 def given(db: Database) -> set[str]:
-    """The fingerprints of the labels and the marks."""
-    return {*_of_labels(db).values(), *_of_marks(db).values()}
+    """The fingerprints of the labels, the marks and the verdicts."""
+    return {*_of_labels(db).values(), *_of_marks(db).values(), *_of_verdicts(db)}
 
 
 def fingerprints(db: Database) -> list[str]:
@@ -67,7 +73,7 @@ def fingerprints(db: Database) -> list[str]:
     )
     made = db.execute("SELECT mark_id, keeps, at FROM mark_decisions ORDER BY id").fetchall()
     on_marks = (_fingerprint(marked[mark], keeps, at) for mark, keeps, at in made)
-    return [*labels.values(), *on_labels, *marked.values(), *on_marks]
+    return [*labels.values(), *on_labels, *marked.values(), *on_marks, *_of_verdicts(db)]
 
 
 def carry_decisions(source: Database, target: Database) -> None:

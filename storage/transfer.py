@@ -48,6 +48,7 @@ class Tally:
     episodes: int = 0
     labels: int = 0
     marks: int = 0  # added, retracted or restored
+    verdicts: int = 0
     known: int = 0  # were there already
     changed: int = 0  # of `labels`: took the place of the same labeler's other answer
     retracted: int = 0  # here, since they are in the source

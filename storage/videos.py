@@ -119,9 +119,12 @@ class Videos:
         if not clips.exists(db, clip_id):
             self.remove(clip_id)
 
+    def failures(self) -> list[Path]:
+        return list(self.folder.videos.glob("[0-9e]*.failed"))
+
     def forget_failures(self) -> None:
         """Whatever was wrong may have been mended since."""
-        for path in self.folder.videos.glob("[0-9e]*.failed"):
+        for path in self.failures():
             path.unlink(missing_ok=True)
 
     def remove_partial(self) -> None:

@@ -330,3 +330,16 @@ def header(video):
     found = next(reader)
     reader.close()
     return found
+
+
+def watched(run, labels, **settings):
+    """The pairs that a labeler of recorded episodes is shown: each clip, with its frames."""
+    seen = []
+
+    def labeler(left, right):
+        seen.append([(clip, frames_of(clip.video)) for clip in (left, right)])
+        return "left"
+
+    labeler.needs_video = True
+    rlhp.train(run, rlhp.Config(labels=labels, **settings), gatherer=labeler)
+    return seen

@@ -27,6 +27,10 @@ def length(episode):
     return 12 + episode * 5 % 9
 
 
+def first_index(episode):
+    return sum(map(length, range(episode)))
+
+
 def frames(episode, camera=0, count=None):
     """The top rows have the episode, the frame and the camera in binary. Below, a better episode is brighter."""
     found = np.full((count or length(episode), 6 * CELL, BITS * CELL, 3), 30 + 200 * quality(episode), np.uint8)
@@ -86,6 +90,7 @@ def rows_of(episode):
             "next.reward": np.full(steps, quality(episode) / steps),
             "timestamp": np.arange(steps, dtype=np.float32) / FPS,
             "episode_index": np.full(steps, episode),
+            "index": first_index(episode) + np.arange(steps),
         }
     )
 
@@ -124,6 +129,28 @@ def lerobot_v3(root, episodes=12, a_file=5, cameras=CAMERAS, task=lambda episode
     }
     (root / "meta/info.json").write_text(json.dumps(info))
     return root
+
+
+def lerobot_v2(root, episodes=4, chunk="episode_chunk"):
+    name = f"chunk-{{{chunk}:03d}}/episode_{{episode_index:06d}}"
+    for one in range(episodes):
+        write_parquet(root / f"data/chunk-000/episode_{one:06}.parquet", rows_of(one))
+        write_video(root / f"videos/chunk-000/episode_{one:06}.mp4", frames(one))
+    (root / "meta").mkdir()
+    listed = (json.dumps({"episode_index": one, "tasks": ["Shine"]}) for one in range(episodes))
+    (root / "meta/episodes.jsonl").write_text("\n".join(listed))
+    features = {"observation.state": {"dtype": "float32"}, "action": {"dtype": "float32"}, "cam": {"dtype": "video"}}
+    paths = {"data_path": f"data/{name}.parquet", "video_path": f"videos/{name}.mp4"}
+    (root / "meta/info.json").write_text(
+        json.dumps({"codebase_version": "v2.1", "fps": FPS, "features": features} | paths)
+    )
+    return root
+
+
+def edit_table(path, change):
+    """`change` edits its list of rows in place."""
+    change(rows := pq.read_table(path).to_pylist())
+    pq.write_table(pa.Table.from_pylist(rows), path)
 
 
 def edit_info(root, **changes):

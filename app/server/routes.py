@@ -19,11 +19,14 @@ from rlhp.app.server.auth import digest_of
 from rlhp.app.server.labeling_api import Named, SyncRequest, sync_tab
 from rlhp.app.server.marking_api import MarksRequest, sync_marks
 from rlhp.app.server.places import Access, Place
+from rlhp.app.server.ranking_api import RankingRequest, sync_ranking
 from rlhp.errors import InputError, RlhpError
+from rlhp.recordings import score_files
+from rlhp.recordings.standing import is_current
 from rlhp.storage import clips, identity, ranking
 from rlhp.storage.folder import VideoId
 from rlhp.storage.videos import Videos
-from rlhp.video.reader import is_damaged
+from rlhp.video.probe import is_damaged
 
 WEB = Path(__file__).parent.parent / "web"
 PATIENCE_SECONDS = 3.0  # with a busy database; the tab then says so, and tries again
@@ -106,6 +109,17 @@ def _video(request: Request) -> Response:
     return PlainTextResponse(why or "Being filmed…", 404, NO_STORE)
 
 
+def _drop_list(request: Request) -> Response:
+    if not _is_owner(request):
+        raise HTTPException(403, "Only the run's owner sees its ranking.")
+    with (folder := run_of(request).folder).connect() as db:
+        if not is_current(db, folder.read_config()):
+            raise HTTPException(409, "The ranking is being worked out again. Try again in a moment.")
+        text = score_files.drop_list(ranking.worst_first(db))
+    saved_as = {"Content-Disposition": f"attachment; filename={score_files.DROP_LIST}"}
+    return PlainTextResponse(text.encode(errors="surrogateescape"), headers=NO_STORE | saved_as)
+
+
 def _unplayable(request: Request) -> Response:
     """A browser could not play a video. If ffmpeg cannot either, it is removed, and so filmed again."""
     path = run_of(request).folder.video(_video_id(request))
@@ -118,6 +132,8 @@ ROUTES: list[BaseRoute] = [
     Route("/studio/alive", _alive),
     Route("/studio/sync", _syncing(SyncRequest, sync_tab), methods=["POST"]),
     Route("/studio/marks", _syncing(MarksRequest, sync_marks, owners_only=True), methods=["POST"]),
+    Route("/studio/ranking", _syncing(RankingRequest, sync_ranking, owners_only=True), methods=["POST"]),
+    Route("/studio/drop.txt", _drop_list),
     Route("/studio/clips/{id:int}.mp4", _video),
     Route("/studio/clips/{id:int}.mp4/unplayable", _unplayable, methods=["POST"]),
     Route("/studio/episodes/{key}.mp4", _video),

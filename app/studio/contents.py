@@ -12,7 +12,7 @@ from pathlib import Path
 from rlhp.errors import InputError
 from rlhp.exchange import exports
 from rlhp.recordings.readers import lerobot
-from rlhp.video.reader import is_video
+from rlhp.video.probe import is_video
 
 MOST_FOLDERS = 10_000
 MOST_MODULES, MODULE_BYTES = 500, 10**6

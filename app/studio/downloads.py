@@ -10,7 +10,7 @@ from rlhp.app.studio.jobs import Job, path_argument
 from rlhp.app.studio.workspace import Workspace, key_of
 from rlhp.config.rules import traits
 from rlhp.exchange import exports
-from rlhp.storage import labels, marks, rounds
+from rlhp.storage import catalog, labels, marks, rounds, verdicts
 from rlhp.storage.folder import RunFolder
 
 PARTS = {
@@ -66,10 +66,11 @@ def is_outdated(workspace: Workspace, name: str) -> bool:
 
 
 def _standing(workspace: Workspace, name: str) -> str:
-    """Changes with the agent, the reward, the labels and the marks."""
+    """Changes with the agent, the reward, the labels, the marks, the episodes and the verdicts on them."""
     with workspace.folder(name).connect() as db:
         last = rounds.last_round(db)
-        return f"{last and last.number} {labels.digest(labels.training_set(db))} {marks.training_ids(db)}"
+        given = labels.digest(labels.training_set(db)), marks.training_ids(db), verdicts.standing(db)
+        return repr([last and last.number, *given, catalog.version(db)])
 
 
 def _pack(export: Path, archive: Path) -> None:

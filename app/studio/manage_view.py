@@ -10,6 +10,7 @@ from rlhp.app.studio.new_run_view import MOST_LABELS
 from rlhp.app.studio.summaries import Summary, summarise
 from rlhp.app.studio.widgets import ask_name, begin, link, problem, show_command
 from rlhp.app.studio.workspace import Workspace, key_of
+from rlhp.app.views import folders
 from rlhp.app.views.viewer import Viewer, ago, literal
 from rlhp.config.derived import label_budget
 from rlhp.config.rules import is_python_object
@@ -27,7 +28,13 @@ def show_manage(workspace: Workspace, viewer: Viewer) -> None:
     _show_trainer(workspace, name, _controls(summary := summarise(workspace, name)))
     if isinstance(summary, str):
         return
-    controls = {"Teach it more": _show_more, "Go on": _show_more, "Download": _show_download, "Branch": _show_branch}
+    controls = {
+        "Teach it more": _show_more,
+        "Go on": _show_more,
+        "Download": _show_download,
+        "Branch": _show_branch,
+        "Add a folder": _show_adding,
+    }
     sections = [(title, controls[title]) for title in viewer.offers.controls]
     if summary.has_agent:
         sections += [("Compare", _show_compare)]
@@ -101,6 +108,16 @@ def _show_more(workspace: Workspace, viewer: Viewer, name: str) -> None:
     if st.session_state.pop("went-on", False):
         st.toast(f"The budget is raised to {budget}.{' New pairs go to Label.' * kind.asks_people(config)}")
     show_command(workspace, commands.go_on(resuming, changes), after_stop=workspace.is_running(name))
+
+
+@st.fragment(run_every=2)
+def _show_adding(workspace: Workspace, viewer: Viewer, _: str) -> None:
+    st.caption("More episodes of the same kind, or a folder that has moved. Labels find their episodes by content.")
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        chosen = st.selectbox("Folder", workspace.contents().recordings, None)
+        if st.button("Import", disabled=not chosen):
+            folders.import_folder(viewer.folder, str(workspace.root / (chosen or "")))
+    folders.show_import(viewer.folder)
 
 
 def _show_branch(workspace: Workspace, viewer: Viewer, name: str) -> None:

@@ -19,7 +19,7 @@ from rlhp.kinds import kind_of
 from rlhp.storage.folder import RunFolder
 from rlhp.wording.progress import standing
 
-SHARED_STYLES = {"label": ("player",), "marker": ("player",), "cards": ("gallery",)}
+SHARED_STYLES = {"label": ("player",), "marker": ("player",), "ranking": ("player",), "cards": ("gallery",)}
 UNSEEN = '<div class="unseen"></div>'
 # The modules come through a route, so that they can import each other without a build step.
 MOUNT = """

@@ -25,7 +25,7 @@ function drawStretch(svg, { from, to, good }) {
   svg.querySelector("polygon").setAttribute("points", `${from},0 ${to},0 ${to},1 ${from},1`);
 }
 
-export function mount(root, { clips, together, wide, single, range }) {
+export function mount(root, { clips, together, single, range }) {
   const cards = clips.map((clip) => {
     const card = Object.assign(document.createElement("div"), { className: "card", innerHTML: CARD });
     card.classList.toggle("chosen", Boolean(clip.chosen));
@@ -37,7 +37,6 @@ export function mount(root, { clips, together, wide, single, range }) {
     return { clip, card };
   });
   root.classList.toggle("together", Boolean(together));
-  root.classList.toggle("wide", Boolean(wide));
   root.classList.toggle("single", Boolean(single));
   root.replaceChildren(...cards.map(({ card }) => card));
 

@@ -18,6 +18,7 @@ from rlhp.errors import without_secrets
 Url = Annotated[str, typer.Argument(metavar="URL", help="s3://bucket/name, or a folder.", show_default=False)]
 
 MORE_LABELS = 20
+TASK_WIDTH = 40
 
 
 def import_(
@@ -45,6 +46,8 @@ def import_(
     typer.echo(f"Added {counted(tally.episodes, 'episode')} and {counted(tally.labels, 'label')} to {run}.")
     if tally.marks:
         typer.echo(f"Added, retracted or restored: {counted(tally.marks, 'mark')}.")
+    if tally.verdicts:
+        typer.echo(f"Added: {counted(tally.verdicts, 'verdict')}.")
     for one in tally.datasets:
         found, shown = one.dataset.episodes, sum(bool(episode.videos) for episode in one.dataset.episodes)
         size = f"{counted(len(found), 'episode')} of {counted(sum(episode.steps for episode in found), 'frame')} in all"
@@ -52,6 +55,8 @@ def import_(
         seen = len(found) if one.dataset.columns.images else shown
         replaced = f" It takes the place of {' and '.join(one.replaced)}." if one.replaced else ""
         typer.echo(f"{one.dataset.root} has {size}, {seen:,} with video.{replaced}{gone}")
+        for root in (root for root in one.replaced if one.gone and Path(root).is_dir()):
+            typer.echo(f"To undo that, run: {shlex.join(['rlhp', 'import', str(run), root])}")
     if tally.datasets:
         status, name = open_run(run).status(), shlex.quote(str(run))
         more = f" --labels {status['labels'] + MORE_LABELS}" if status["labels"] >= status["label_budget"] else ""
@@ -70,6 +75,7 @@ def import_(
 def fit(run: RunPath, sets: Sets = None, as_json: Json = False) -> None:
     """Fit the reward alone to the stored labels, and cross-validate it."""
     from rlhp.commands import fitting
+    from rlhp.wording.ranking import FORECASTS
 
     def lines(found: Mapping[str, Any]) -> dict[str, str]:
         table = {"Labels": f"{found['labels']:,}"}
@@ -77,6 +83,8 @@ def fit(run: RunPath, sets: Sets = None, as_json: Json = False) -> None:
             return table | {
                 "Cross-validated": "unknown: that takes two pairs that share no step, and one that is no tie"
             }
+        if fitting.has_only_video(run):
+            return table | {"Predicted": in_words(found, FORECASTS)}
         return table | {
             "Cross-validated": in_words(
                 found, "labels, each predicted by a fit to clips that share no step with its own"
@@ -88,19 +96,26 @@ def fit(run: RunPath, sets: Sets = None, as_json: Json = False) -> None:
 
 
 def score(run: RunPath, sets: Sets = None, as_json: Json = False) -> None:
-    """Rank a run's recorded episodes, worst first."""
+    """Rank a run's recorded episodes, worst first, and say which to drop."""
     from rlhp.recordings import scoring
-    from rlhp.wording.ranking import how_accurate, how_stable, omissions
+    from rlhp.wording.ranking import details, headline, omissions, what_to_drop
 
     with stdout_to_stderr():
         summary, ranked = scoring.score(run, settings_from(None, sets), track=track)
     if as_json:
         return typer.echo(json.dumps(scoring.as_json(summary, ranked)))
-    cells = [(printable(str(one.name)), f"{one.score:+z.2f}", f"{one.std:.2f}", f"{one.steps:,}") for one in ranked]
-    aligned = "left", "right", "right", "right"
-    typer.echo(tabulate(cells, ("Episode", "Score", "Std", "Steps"), "plain", disable_numparse=True, colalign=aligned))
+    cells = [
+        [printable(str(one.name)), f"{one.score:+z.2f}", f"{one.std:.2f}", f"{one.steps:,}", f"{one.compared:,}"]
+        + ["drop" if one.drop else "keep" * (one.verdict == "keep")]
+        + [printable(one.task)[:TASK_WIDTH]] * several_tasks
+        for several_tasks in [len({one.task for one in ranked}) > 1]
+        for one in ranked
+    ]
+    titles, aligned = ("Episode", "Score", "Std", "Steps", "Compared", "", "Task"), ("left", *["right"] * 4)
+    typer.echo(tabulate(cells, titles[: len(cells[0])], "plain", disable_numparse=True, colalign=aligned))
     typer.echo(f"\n{counted(len(ranked), 'episode')}, worst first, from {counted(summary.labels, 'label')}.")
-    typer.echo("\n".join([how_accurate(summary), how_stable(summary), *omissions(summary)]))
+    for line in (headline(summary), *details(summary), *omissions(summary), what_to_drop(ranked)):
+        typer.echo(printable(line))
 
 
 def export(

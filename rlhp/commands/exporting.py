@@ -31,7 +31,7 @@ from rlhp.models.sources import RlhpSource
 from rlhp.recordings import score_files, scoring
 from rlhp.recordings.recorded import Recorded
 from rlhp.recordings.standing import is_current
-from rlhp.storage import clips, environment, files, labels, ranking, rounds, team
+from rlhp.storage import catalog, clips, environment, files, ranking, rounds, team
 from rlhp.storage.database import snapshot_read
 from rlhp.storage.folder import RunFolder
 from rlhp.storage.kinds import stored_kind
@@ -52,7 +52,7 @@ def export(run: PathLike, target: PathLike, *, track: Track = untracked) -> list
     ):
         own = RlhpSource.of_run(str(run), folder, db)
         count, versions = (
-            exports.write_data(db, into, recorded.names_and_steps() if recorded else None),
+            exports.write_data(db, into, catalog.known(db) if recorded else None),
             environment.stored_versions(db),
         )
         places = {key: source_name(place) for key in ("demos", "expert") if (place := getattr(config, key))}
@@ -77,10 +77,14 @@ def _with_scores(
 ) -> Iterator[Recorded | None]:
     """A run of recorded episodes has them ranked first, since that writes. Then the database is held at one moment."""
     recorded = Recorded(folder, db, config.dataset.cameras) if stored_kind(db, config) == "recordings" else None
-    if recorded and labels.totals(db)[0]:
+    if recorded:
+        recorded.note_listed(db)
+    if recorded and scoring.has_answers(db):
         try:
-            with scoring.fitted(folder, db, config, recorded, track) as ranker:
-                score_files.write_rewards(into, ranked := ranker.publish(), ranker.rewards())
+            with scoring.fitted(folder, db, config, recorded, track) as publisher:
+                ranked = publisher.publish()
+                indices = {key: recorded.global_indices(entry) for key, entry in recorded.entries.items()}
+                score_files.write_rewards(into, ranked, publisher.rewards(ranked), [indices[one.key] for one in ranked])
         except InputError as error:
             ranked = ranking.worst_first(db) if is_current(db, config) else []
             log.warning("The export has no %s. %s", "rewards for each step" if ranked else "scores", error)

@@ -28,14 +28,23 @@ class Fit(Accuracy):
     labels: int
 
 
+def has_only_video(run: PathLike) -> bool:
+    with RunFolder.open(run).connect() as db:
+        stored = environment.stored_spaces(db)
+    return stored is not None and not any(spaces.step_bytes(spaces.from_json(one)) for one in stored.json)
+
+
 def _of_video(run: PathLike, settings: Mapping[str, Any]) -> Fit:
     """With no states there is no reward for an agent, only the one that ranks the episodes."""
     if settings:
         raise InputError("This run has only video, which rlhp score fits. Give the settings to that.")
-    summary = scoring.score(run, {})[0]
-    with RunFolder.open(run).connect() as db:
-        decisive = sum(one.p_left != 0.5 for one in labels.training_set(db))
-    return Fit(labels=summary.labels, **accuracy_of([] if summary.accuracy is None else [summary.accuracy] * decisive))
+    found = scoring.as_json(*scoring.score(run, {}))
+    return Fit(
+        labels=found["labels"],
+        accuracy=found["accuracy"],
+        accuracy_count=found["accuracy_count"],
+        accuracy_interval=found["accuracy_interval"],
+    )
 
 
 def fit(run: PathLike, settings: Mapping[str, Any]) -> Fit:
@@ -54,7 +63,7 @@ def fit(run: PathLike, settings: Mapping[str, Any]) -> Fit:
         if not given or stored is None:
             raise InputError(f"{run} has no labels to fit. Give some with rlhp train, or use rlhp import.")
         env_spaces = spaces.from_json(stored.json[0]), spaces.from_json(stored.json[1])
-        if not any(map(spaces.step_bytes, env_spaces)):
+        if has_only_video(run):
             return _of_video(run, settings)
         steps = clips.outline(db, given[0].left_clip)[0]
         require_room(need_to_fit(config, env_spaces, pairs=len(given), clip_steps=steps))

@@ -27,20 +27,38 @@ from rlhp.recordings.readers.dataset_imports import (
     is_dataset,
     read_dataset,
     spaces_of,
-    with_stems,
+    with_file_names,
 )
 from rlhp.recordings.readers.lerobot import is_lerobot
 from rlhp.recordings.readers.video_folders import episode_file_in
-from rlhp.recordings.readers.video_reports import Problems
+from rlhp.recordings.readers.video_reports import in_words
 from rlhp.recordings.recorded import Recorded, listed
-from rlhp.storage import catalog, clips, environment, episodes, files, history, labels, team, transfer
+from rlhp.storage import (
+    catalog,
+    clips,
+    environment,
+    episodes,
+    features,
+    files,
+    history,
+    labels,
+    rounds,
+    team,
+    transfer,
+    verdicts,
+)
 from rlhp.storage.catalog import Dataset, RecordedEpisode
 from rlhp.storage.database import snapshot_read
+from rlhp.storage.features import FeatureRow
 from rlhp.storage.folder import RunFolder
 from rlhp.storage.history import Decision
 from rlhp.storage.kinds import store_kind
+from rlhp.storage.rounds import Beat
 from rlhp.storage.transfer import Given, Marked, Tally
+from rlhp.storage.upgrades.episode_keys import with_known_keys
 from rlhp.storage.upgrades.settings import stored_settings
+from rlhp.storage.verdicts import Verdict
+from rlhp.storage.videos import Videos
 from rlhp.types import Episodes, Track
 
 # The tables and keys that go with the labels. How to learn from those is for the new run to say.
@@ -61,8 +79,10 @@ class ImportedData:
     run: str | None = None  # a run's id, with its decisions on labelers
     decisions: Sequence[tuple[str, Decision]] = ()
     datasets: list[Dataset] = field(default_factory=list)
-    features: Iterable[catalog.FeatureRow] = ()
+    features: Iterable[FeatureRow] = ()
     marked: Sequence[Marked] = ()
+    verdicts: Sequence[Verdict] = ()
+    labelled: Iterable[str] = ()  # the keys of recorded episodes
 
 
 @dataclass(frozen=True)
@@ -83,8 +103,7 @@ def import_files(folder: RunFolder, paths: Sequence[Path], settings: Mapping[str
             stack.enter_context(folder.claimed())
         else:
             RunFolder.open(folder.path)
-        problems = Problems()
-        imported = list(_read_all(folder, paths, stack, options, problems))
+        imported = list(_read_all(folder, paths, stack, options))
         if new:
             inherited = next((one.settings for one in imported if one.settings.get("env")), None)
             inherited = inherited or next((one.settings for one in imported if one.settings), {})
@@ -97,28 +116,34 @@ def import_files(folder: RunFolder, paths: Sequence[Path], settings: Mapping[str
             if new and (agreed := environment.stored_spaces(db)):
                 options.check(config, agreed)
             clips.delete_unused_imports(db)
+            before = catalog.version(db)
+            if catalog.size(db):
+                Recorded(folder, db).note_listed(db)  # while it still has the names of any that are to go
             for data in imported:
-                _store(db, data, tally)
+                _store(db, data, tally, retrying=bool(Videos(folder).failures()))
             count, recorded = labels.totals(db)[0], Recorded(folder, db)
             if recorded.cameras or recorded.datasets:
-                catalog.note_size(db, len(recorded.entries))
+                recorded.note_listed(db)
+                if recorded.version != before and rounds.last_beat(db).activity == "out of pairs":
+                    rounds.beat(db, Beat("stopped"))
                 if folder.read_config().env is None:
                     store_kind(db, "recordings")
-        problems.report()
+        for passed in (one for data in imported if not data.run for at in data.datasets for one in at.passed_over):
+            log.warning("%s", in_words(passed))
         if count and "labels" not in settings and (new or count > folder.read_config().labels):
             folder.change_config({"labels": count})
         return tally
 
 
 def _read_all(
-    folder: RunFolder, paths: Sequence[Path], stack: contextlib.ExitStack, options: Options, problems: Problems
+    folder: RunFolder, paths: Sequence[Path], stack: contextlib.ExitStack, options: Options
 ) -> Iterator[ImportedData]:
-    tables, folders, sources = [], [], {}
+    tables, folders, sources, whole = [], [], {}, []
     for place, path in enumerate(paths):
         if (path / "run.db").exists():
-            yield _from_run(RunFolder.open(path), stack)
+            whole.append(_from_run(RunFolder.open(path), stack))
         elif exports.is_export(path):
-            yield _from_export(path, stack.enter_context(tempfile.TemporaryFile()))  # noqa: SIM115
+            whole.append(_from_export(path, stack.enter_context(tempfile.TemporaryFile())))  # noqa: SIM115
         elif is_dataset(path):
             folders.append((place, path))
             if (
@@ -131,19 +156,23 @@ def _read_all(
             sources[place] = path
         else:
             tables.append((place, path))
+    yield from whole
     found = {place: options.prepare(read_episodes(path, trust=options.trust)) for place, path in sources.items()}
     yield from (ImportedData(sources[place], [one], spaces=_spaces_of(one)) for place, one in found.items())
     named = {place: file_loaders(one) for place, one in found.items()} if tables else {}
+    unfilmed = _episodes_without_video(folder) if folders else []
     for place, path in folders:
         of = None if is_lerobot(path) else _nearest(found, place, path)
-        beside = _stored_episodes(folder) if of is None else listed(found[of])
-        dataset = _lasting(read_dataset(path, beside, problems, options.track), options.addresses.get(path))
+        beside = unfilmed if of is None else listed(found[of])
+        dataset = read_dataset(path, beside, [*paths, *sources.values()], options.track)
+        dataset = _with_known_keys(_lasting(dataset, options.addresses.get(path)), folder, whole)
         yield ImportedData(path, spaces=spaces_of(dataset), datasets=[dataset])
         if dataset.kind != "beside":
-            named[place] = dataset_loaders(dataset)
+            named[place], unfilmed = with_file_names(dataset_loaders(dataset), [dataset], {}), _unfilmed([dataset])
         elif tables:
-            stored = _stored_loaders(folder, stack, path) if of is None else named[of]
-            named[place if of is None else of] = with_stems(stored, [dataset])
+            at = max((one for one in named if one < place), default=None) if of is None else of
+            shown = _stored_loaders(folder, stack, path) if at is None else named[at]
+            named[place if at is None else at] = with_file_names(shown, [dataset], {})
     for place, path in tables:
         into = _nearest(named, place, path)
         try:
@@ -171,11 +200,28 @@ def _lasting(dataset: Dataset, address: str | None) -> Dataset:
     return replace(dataset, repo=repo[1]) if address and repo else dataset
 
 
-def _stored_episodes(folder: RunFolder) -> list[RecordedEpisode]:
+def _with_known_keys(dataset: Dataset, folder: RunFolder, others: Sequence[ImportedData]) -> Dataset:
+    known, keys = {}, {key for one in others for key in one.labelled}
+    earlier = [each for one in others for each in one.datasets]
+    if folder.exists:
+        with folder.connect() as db:
+            known, keys = catalog.known(db), keys | clips.episodes_of(db)
+            earlier += catalog.datasets(db).values()
+    return with_known_keys(dataset, known, earlier, keys)
+
+
+def _unfilmed(datasets: Iterable[Dataset]) -> list[RecordedEpisode]:
+    """The episodes of LeRobot data sets that came without any pictures."""
+    return [episode for dataset in datasets if not dataset.has_pictures for episode in dataset.episodes]
+
+
+def _episodes_without_video(folder: RunFolder) -> list[RecordedEpisode]:
+    """Of their own. A folder of videos is of these."""
     if not folder.exists:
         return []
     with folder.connect() as db:
-        return [entry.episode for entry in Recorded(folder, db).entries.values() if entry.stored]
+        recorded = Recorded(folder, db)
+        return [entry.episode for entry in recorded.entries.values() if entry.stored] + _unfilmed(recorded.datasets)
 
 
 def _stored_loaders(folder: RunFolder, stack: contextlib.ExitStack, table: Path) -> Loaders:
@@ -186,7 +232,8 @@ def _stored_loaders(folder: RunFolder, stack: contextlib.ExitStack, table: Path)
             f"{'several' if recorded and recorded.entries else 'none'} to point into. "
             f"Give both: rlhp import RUN EPISODES {table}"
         )
-    return with_stems(recorded.loaders(db), [one for one in recorded.datasets if one.kind == "beside"])
+    names = {key: entry.name for key, entry in recorded.entries.items()}
+    return with_file_names(recorded.loaders(db), recorded.datasets, names)
 
 
 def _require_no_environment(folder: RunFolder, imported: Iterable[ImportedData]) -> None:
@@ -214,8 +261,9 @@ def _from_run(source: RunFolder, stack: contextlib.ExitStack) -> ImportedData:
         environment.run_id(db),
         team.decisions(db),
         list(catalog.datasets(db).values()),
-        catalog.all_features(db),
+        features.rows_of(db),
         transfer.everything_marked(db),
+        verdicts.every(db),
     )
 
 
@@ -225,6 +273,7 @@ def _from_export(path: Path, spool: IO[bytes]) -> ImportedData:
     read = functools.partial(read_episodes, spool=spool)
     data = ImportedData(path, list(map(read, export.episode_files)), settings=export.settings())
     data.spaces, histories, data.features = export.spaces, export.histories(), export.features()
+    data.verdicts, data.labelled = export.verdicts(), [row[0] for row in data.features]
     if not export.labels and not histories and exports.MARKS not in export.names:
         return data
     shown = read(path / exports.CLIPS)
@@ -270,15 +319,17 @@ def _agree_on_spaces(db: Database, imported: Iterable[ImportedData]) -> None:
         environment.store_spaces(db, agreed)
 
 
-def _store(db: Database, data: ImportedData, tally: Tally) -> None:
+def _store(db: Database, data: ImportedData, tally: Tally, *, retrying: bool) -> None:
+    """`retrying` has a running session try again the videos that it could not cut."""
     for found in data.collections:
         tally.episodes += len(found.clips) * episodes.add_collection(db, found)[1]
     for dataset in data.datasets:
         if data.run and catalog.has_own_copy(db, dataset):
             continue
-        tally.datasets.append(catalog.add_dataset(db, dataset))
+        tally.datasets.append(catalog.add_dataset(db, dataset, anew=retrying))
         tally.episodes += tally.datasets[-1].new * (dataset.kind != "beside")
-    catalog.add_features(db, data.features)
+    features.add_rows(db, data.features)
+    tally.verdicts += verdicts.merge(db, data.verdicts)
     answers = transfer.store_clips(db, data.given)
     if data.run == environment.run_id(db):
         team.add_decisions(db, data.decisions)

@@ -11,6 +11,7 @@ from typing import IO
 import numpy as np
 
 from rlhp.errors import InputError, RlhpError, describe
+from rlhp.storage.files import is_lfs_pointer
 
 GB = 10**9
 MOST_BYTES = 4 * GB  # of episodes or of a model, unpacked
@@ -50,6 +51,10 @@ def reading(name: object) -> Iterator[None]:
     except (FileNotFoundError, PermissionError) as error:
         raise InputError(f"Cannot read {error.filename or name}: {error.strerror}.") from None
     except Exception as error:
+        if isinstance(name, Path) and is_lfs_pointer(name):
+            raise InputError(
+                f"{name} is only a Git LFS pointer to the real file. In its folder, run: git lfs pull"
+            ) from None
         raise InputError(
             f"{name} is damaged or cut short ({describe(error)[:200]}). Copy or download it again."
         ) from error

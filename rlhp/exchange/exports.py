@@ -22,21 +22,23 @@ from rlhp.exchange.episodes import write_episodes
 from rlhp.exchange.label_tables import WINDOWS
 from rlhp.exchange.mark_tables import write_marks
 from rlhp.exchange.tables import write_csv
-from rlhp.storage import catalog, clips, environment, episodes, files, marks, rounds, team, transfer
+from rlhp.storage import catalog, clips, environment, episodes, features, files, marks, rounds, team, transfer, verdicts
+from rlhp.storage.features import FeatureRow
 from rlhp.storage.history import Label
 from rlhp.storage.upgrades.settings import stored_settings
+from rlhp.storage.verdicts import Verdict
 from rlhp.types import Episodes, LazyList
 
 FORMAT = 3
 MANIFEST, CONFIG, CARD = "rlhp.json", "config.toml", "README.md"
 POLICY, PLAIN_POLICY, REWARD = "policy.safetensors", "policy_sb3.zip", "reward.safetensors"
 LABELS, HISTORY, CLIPS, METRICS = "labels.csv", "history.json", "clips.npz", "metrics.csv"
-FEATURES, MARKS = "features.npz", "marks.csv"
+FEATURES, MARKS, VERDICTS = "features.npz", "marks.csv", "verdicts.json"
 LABEL_COLUMNS = (
     "label_id query_id left_clip right_clip choice p_left labeler created_at seconds excluded corrects swapped"
 )
 METRIC_COLUMNS = "round steps labels learned_return true_return"
-Named = Mapping[str, tuple[catalog.EpisodeName, int]]  # each recorded episode's name and steps, by its key
+Named = Mapping[str, catalog.Known]  # recorded episodes, by their keys
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class History:
     labels: tuple[Label, ...]
 
 
-HISTORIES = TypeAdapter(list[History])
+HISTORIES, ALL_VERDICTS = TypeAdapter(list[History]), TypeAdapter(list[Verdict])
 
 
 def is_export(path: Path) -> bool:
@@ -99,7 +101,13 @@ class Export:
         with archives.reading(self.path / HISTORY):
             return HISTORIES.validate_json(archives.read_bytes(self.path / HISTORY, 10**8))
 
-    def features(self) -> list[catalog.FeatureRow]:
+    def verdicts(self) -> list[Verdict]:
+        if VERDICTS not in self.names:
+            return []
+        with archives.reading(self.path / VERDICTS):
+            return ALL_VERDICTS.validate_json(archives.read_bytes(self.path / VERDICTS, 10**8))
+
+    def features(self) -> list[FeatureRow]:
         if FEATURES not in self.names:
             return []
         rows = []
@@ -107,10 +115,9 @@ class Export:
             for at, (episode, encoder, camera) in enumerate(
                 archives.ArrayReader(archive, "names", path).whole().tolist()
             ):
-                arrays = {
-                    key: archives.ArrayReader(archive, f"{at}/{key}", path).whole() for key in ("frames", "values")
-                }
-                if arrays["values"].ndim != 2 or arrays["frames"].shape != arrays["values"].shape[:1]:
+                keys = "frames", "values", *["lasts"] * (f"{at}/lasts.npy" in archive.NameToInfo)
+                arrays = {key: archives.ArrayReader(archive, f"{at}/{key}", path).whole() for key in keys}
+                if arrays["values"].ndim != 2 or len({len(one) for one in arrays.values()}) > 1:
                     raise ValueError("its arrays differ in length")
                 rows.append((str(episode), str(encoder), str(camera), clips.pack(arrays)))
         return rows
@@ -169,6 +176,8 @@ def write_data(db: Database, into: Path, recorded: Named | None = None) -> int:
         (into / HISTORY).write_bytes(HISTORIES.dump_json(eventful, indent=1))
     if marked := marks.every(db):
         write_marks(into / MARKS, marked, team.excluded(db))
+    if decided := verdicts.every(db):
+        (into / VERDICTS).write_bytes(ALL_VERDICTS.dump_json(decided, indent=1))
     paired = {row[side] for row in (*given, *map(vars, eventful)) for side in ("left_clip", "right_clip")}
     if ids := sorted(paired | {mark.clip for mark in marked}):
         shown = LazyList(functools.partial(clips.load_whole, db), ids)
@@ -188,7 +197,7 @@ def _named_episodes(db: Database, recorded: Named, row: Mapping[str, Any]) -> di
     for side in ("left", "right"):
         excerpt, steps = clips.load_excerpt(db, row[f"{side}_clip"]), clips.outline(db, row[f"{side}_clip"])[0]
         if excerpt and excerpt.episode in recorded:
-            cells[f"{side}_episode"], length = recorded[excerpt.episode]
+            cells[f"{side}_episode"], length, *_ = recorded[excerpt.episode]
             whole = whole and steps == length
             starts |= {f"{side}_start": excerpt.start, "steps": steps}
     return cells if whole else cells | starts
@@ -197,7 +206,7 @@ def _named_episodes(db: Database, recorded: Named, row: Mapping[str, Any]) -> di
 def _write_features(db: Database, clip_ids: Iterable[int], path: Path) -> None:
     """What the reward needs of the labelled episodes' videos."""
     keys = {excerpt.episode for clip_id in clip_ids if (excerpt := clips.load_excerpt(db, clip_id))}
-    if rows := list(catalog.all_features(db, sorted(keys))):
+    if rows := list(features.rows_of(db, sorted(keys))):
         arrays = {f"{at}/{key}": array for at, row in enumerate(rows) for key, array in clips.unpack(row[3]).items()}
         np.savez(path, allow_pickle=False, names=np.array([row[:3] for row in rows]), **arrays)
 

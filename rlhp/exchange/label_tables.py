@@ -18,7 +18,7 @@ from rlhp.storage.history import Label
 from rlhp.storage.identity import clean_name
 from rlhp.storage.transfer import Given
 from rlhp.types import CHOICES, Choice, Clip, Episodes, size_of, window
-from rlhp.video.reader import is_video
+from rlhp.video.probe import is_video
 
 Side: TypeAlias = Literal["left", "right"]
 Loader: TypeAlias = Callable[[], Clip]
@@ -80,7 +80,9 @@ def _label(row: Row, episodes: Loaders, one_means: Side | None) -> Given:
 
 def episode_in(row: Row, column: str, episodes: Loaders) -> Loader:
     text = tables.as_text(row.get(column, ""))
-    for name in (text, text.rpartition(".")[0] if is_video(text) else text):
+    path = text.replace("\\", "/").removeprefix("./").split("/")
+    tails = ("/".join(path[at:]) for at in range(max(len(path) - 1, 1)))  # a path may begin above the folder
+    for name in (text, *([*tails, "/".join(path).rpartition(".")[0]] if is_video(path[-1]) else ())):
         if name in episodes:
             return episodes[name]
     if isinstance(next(iter(episodes)), str) and column in row:

@@ -17,7 +17,7 @@ from rlhp.recordings.cutter import Cutter
 from rlhp.recordings.inputs import inputs_of
 from rlhp.recordings.kind import Recordings
 from rlhp.recordings.loop import RankingLoop
-from rlhp.recordings.recorded import Lost, Recorded
+from rlhp.recordings.recorded import Lost, Recorded, usable_datasets
 from rlhp.runs import settings as stored_settings
 from rlhp.runs.asking import synthetic_teacher
 from rlhp.runs.console import Console
@@ -105,7 +105,7 @@ def label_episodes(
 
         # Every check has passed: only now is anything written.
         store_settings(folder, db, before, config, settings)
-        catalog.note_size(db, len(recorded.entries))
+        recorded.note_listed(db)
         run_session(session, _work(session, loop, recorded, parts), parts.gatherer)
 
 
@@ -115,11 +115,17 @@ def _work(session: Session, loop: RankingLoop, recorded: Recorded, parts: Parts)
         try:
             yield from loop.run()
         except Lost as error:
-            if session.page is None:
+            if usable_datasets(session.db)[0] != recorded.datasets:
+                log.warning("%s", error)  # and it goes on with the others
+            elif session.page is None:
                 raise
-            _wait_for_data(session, recorded, str(error))
+            else:
+                _wait_for_data(session, recorded, str(error))
         recorded = Recorded(session.folder, session.db, session.config.dataset.cameras)
-        catalog.note_size(session.db, len(recorded.entries))
+        while len(recorded.entries) < 2 and session.page:
+            _wait_for_data(session, recorded, "The run has fewer than two episodes left. Import a folder of them.")
+            recorded = Recorded(session.folder, session.db, session.config.dataset.cameras)
+        recorded.note_listed(session.db)
         loop = RankingLoop(session, recorded, parts)
 
 

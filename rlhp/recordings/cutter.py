@@ -12,13 +12,14 @@ from sqlite_utils import Database
 
 from rlhp.config.schema import Config
 from rlhp.errors import RlhpError, describe
-from rlhp.recordings.pairs import DEFAULT_FPS, Part, part_of
+from rlhp.recordings.pairs import Part, part_of
 from rlhp.recordings.recorded import Entry, Recorded
 from rlhp.storage import clips
 from rlhp.storage.database import get_meta, set_meta
 from rlhp.storage.folder import RunFolder, VideoId
 from rlhp.storage.videos import Videos
 from rlhp.video import reader
+from rlhp.video.probe import DEFAULT_FPS
 from rlhp.video.writer import fit_to, write_video
 
 POLL_SECONDS = 0.05
@@ -35,7 +36,7 @@ class Cutter(contextlib.AbstractContextManager["Cutter"]):
     def __enter__(self) -> Self:
         """Videos that show other cameras, or another speed, are cut again."""
         with self._folder.connect() as db:
-            if get_meta(db, "cut as", look := [self._recorded.cameras, self._fps]) != look:
+            if get_meta(db, "cut as", look := [self._recorded.cameras, self._fps or "at its own times"]) != look:
                 self._videos.remove_cuts(db)
             set_meta(db, "cut as", look)
         self._videos.forget_failures()
@@ -79,9 +80,8 @@ class Cutter(contextlib.AbstractContextManager["Cutter"]):
         def end(frames: int) -> int:
             return min(part.start + part.steps + (frames > entry.episode.steps), frames)
 
-        if entry.episode.videos:
-            root, spans = self._recorded.spans(entry)
-            return reader.cut(root, spans, part.start, end(min(span.frames for span in spans)), target, fps=self._fps)
+        if footage := list(self._recorded.footage(entry).values()):
+            return reader.cut(footage, part.start, end(min(one.span.frames for one in footage)), target, fps=self._fps)
         cameras = [self._recorded.pictures(db, entry, camera) for camera in self._recorded.cameras_of(entry)]
         size = cameras[0][0]().shape[:2]
         frames = (

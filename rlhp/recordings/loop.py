@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING
 from rlhp.parts import Parts
 from rlhp.recordings.cutter import Cutter
 from rlhp.recordings.pairs import PairChooser, RewardView, part_of
-from rlhp.recordings.recorded import Recorded
+from rlhp.recordings.recorded import Lost, Recorded
 from rlhp.runs.asking import Asker
 from rlhp.runs.lifecycle import Work
 from rlhp.runs.queue import pairs_to_add
 from rlhp.runs.session import POLL_SECONDS, Session
-from rlhp.storage import catalog, ledger, queries
+from rlhp.storage import ledger, queries
 from rlhp.storage.videos import Videos
 from rlhp.subprocesses import cores
 
 if TYPE_CHECKING:
-    from rlhp.recordings.ranker import Ranker
+    from rlhp.recordings.publishing import Publisher
 
 PUBLISH_SHARE = 0.1  # of the time, at most. A large ranking is stored less often
 READING_SECONDS = 10.0  # between rankings that differ only in the episodes read
@@ -50,17 +50,18 @@ class RankingLoop:
 
             # torch takes seconds to load, and meanwhile the first pairs are cut.
             from rlhp.queries.selectors import make_selector
-            from rlhp.recordings.ranker import Ranker
+            from rlhp.recordings.publishing import Publisher
             from rlhp.recordings.reader import Reader
 
             reader = Reader(
                 session.folder, self._recorded, config, threads=max(cores() // 2, 1) if self._filmed else cores()
             )
             reader.hurry(first)
-            ranker = Ranker(db, config, self._recorded, stack.enter_context(reader))
+            publisher = Publisher(db, config, self._recorded, stack.enter_context(reader))
             selector = make_selector(config, self._parts.selector, has_trained=lambda: False)
-            reward = RewardView(reader.done, ranker.sample_scores, selector)
-            while catalog.version(db) == self._recorded.version:
+            is_mixed = config.queries.selector == "mixed" and self._parts.selector is None
+            reward = RewardView(reader.done, publisher.ranker, selector, is_mixed)
+            while not self._recorded.is_outdated(db):
                 session.poll()
                 self._require_present()
                 complete, session.counter.count = reader.complete, len(reader.done)
@@ -69,7 +70,7 @@ class RankingLoop:
                 if self._filmed or complete:  # a script can wait, and its run then repeats
                     reader.hurry(self._top_up(reward))
                 over = session.labels >= session.config.labels or (self._chooser.exhausted and not queries.pending(db))
-                current = self._publish(ranker, at_once=over and complete)
+                current = self._publish(publisher, at_once=over and complete)
                 if not over and self._asker and (self._filmed or complete):
                     self._asker.ask_next()
                     continue
@@ -93,15 +94,22 @@ class RankingLoop:
                     log.warning("A video is left out of the pairs: %s.", reason.rstrip("."))
                     self._chooser.leave_out(part_of(db, clip).episode)
                     queries.withdraw(db, query.id)
-        count = pairs_to_add(db, budget=session.config.labels)
-        return [key for _ in range(count) for key in self._chooser.add(reward, second_opinions=not self._asker)]
+                    if not self._chooser.has_videos:
+                        raise Lost(
+                            f"No two videos can be shown. The last trouble was with {reason.rstrip('.')}. Every label "
+                            "is safe. Put the files back or delete them, and import their folder again."
+                        )
+        added = self._chooser.add_requested(reward)
+        for _ in range(pairs_to_add(db, budget=session.config.labels)):
+            added += self._chooser.add(reward, second_opinions=not self._asker)
+        return added
 
-    def _publish(self, ranker: "Ranker", *, at_once: bool) -> bool:
+    def _publish(self, publisher: "Publisher", *, at_once: bool) -> bool:
         """Whether the stored ranking is now up to date."""
         now, began = (ledger.version(self._session.db), self._session.steps), time.monotonic()
         pause = max(min(self._took) / PUBLISH_SHARE, READING_SECONDS if now[0] == self._published[0] else 0)
         if now != self._published and (at_once or began > self._published_at + pause):
-            ranker.publish()
+            publisher.publish()
             self._published, self._published_at = now, began
             self._took.append(time.monotonic() - began)
         return now == self._published

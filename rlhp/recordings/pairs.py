@@ -2,8 +2,9 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from sqlite_utils import Database
@@ -12,11 +13,17 @@ from rlhp.config.schema import Config
 from rlhp.errors import InputError
 from rlhp.interfaces import QuerySelector
 from rlhp.recordings.recorded import Entry, Recorded
-from rlhp.storage import clips, queries
+from rlhp.storage import catalog, clips, queries, ranking
 from rlhp.types import Clip, LazyList, window
+from rlhp.video.probe import DEFAULT_FPS
 
-DEFAULT_FPS = 30
 MOST_TRIES = 200  # of clips, whose pairs cannot be listed
+TO_PLACE = 10  # of the episodes that an import adds to a labelled run
+# benchmarks/recorded_confidence.py holds the next four, which are for the `mixed` selector.
+FIRST_PAIRS = 6  # all by BALD, since there is no reward to test yet
+TEST_SHARE = 0.5  # of the pairs until the answers show a pattern: random ones, on which a good reward can prove itself
+CUT_SHARE = 0.6  # of the pairs after that: among the episodes nearest their task's worst quarter's edge
+NEAR_CUT = 10  # episodes
 
 
 @dataclass(frozen=True)
@@ -26,13 +33,22 @@ class Part:
     steps: int
 
 
+class Scorer(Protocol):
+    def sample_scores(self, parts: Sequence[Part]) -> np.ndarray: ...
+
+    def has_pattern(self) -> bool: ...
+
+    def nearest_the_cut(self, keys: Sequence[str]) -> list[str]: ...
+
+
 @dataclass(frozen=True)
 class RewardView:
     """What choosing pairs needs of the reward, for the episodes that it has read."""
 
     known: Container[str]
-    sample_scores: Callable[[Sequence[Part]], np.ndarray]
+    scorer: Scorer
     selector: QuerySelector
+    is_mixed: bool
 
 
 def part_of(db: Database, clip_id: int) -> Part:
@@ -54,6 +70,17 @@ def comparable(entries: Iterable[Entry]) -> list[list[str]]:
     return [keys for keys in by_task.values() if len(keys) > 1] + ([alone] if alone else [])
 
 
+def unplaced(db: Database, keys: Iterable[str], compared: Container[str]) -> list[str]:
+    """Those that came after the first import, while too few that came with them have been compared."""
+    known, batches = catalog.known(db), defaultdict(list)
+    for key in keys:
+        batches[known[key].batch if key in known else 0].append(key)
+    later = (keys for batch, keys in batches.items() if batch > min(batches))
+    return [
+        key for keys in later if sum(one in compared for one in keys) < TO_PLACE for key in keys if key not in compared
+    ]
+
+
 class PairChooser:
     def __init__(self, db: Database, config: Config, recorded: Recorded, *, filmed: bool) -> None:
         self._db, self._config, self._recorded = db, config, recorded
@@ -72,8 +99,11 @@ class PairChooser:
             raise InputError(
                 f"dataset.clip_seconds is longer than the episodes. Give at most {second / fps:g}, or 0 for whole ones."
             )
-        self._asked = {frozenset(part_of(db, clip) for clip in query.clips) for query in queries.standing(db)}
+        self._asked = self._standing()
         self._regroup()
+
+    def _standing(self) -> set[frozenset[Part]]:
+        return {frozenset(part_of(self._db, clip) for clip in query.clips) for query in queries.standing(self._db)}
 
     def _regroup(self) -> None:
         self._groups = [keys for keys in comparable(self._usable.values()) if len(keys) > 1]
@@ -87,35 +117,85 @@ class PairChooser:
     def exhausted(self) -> bool:
         return not self._groups
 
+    @property
+    def has_videos(self) -> bool:
+        return len(self._usable) > 1
+
+    def add_requested(self, reward: RewardView | None) -> list[str]:
+        """Queue a pair for each episode that the owner has asked about, ahead of those that nobody has in hand."""
+        added: list[str] = []
+        if wanted := ranking.requested(self._db):
+            queries.withdraw_unheld(self._db)
+            self._asked = self._standing()
+        for key in wanted:
+            added += self._add_with(key, reward)
+            ranking.request(self._db, key, False)
+        return added
+
+    def _add_with(self, key: str, reward: RewardView | None) -> list[str]:
+        """Against the episode that it is least clearly better or worse than."""
+        group = next((keys for keys in comparable(self._usable.values()) if key in keys), [])
+        others = [self._part(one) for one in self._shuffled(group) if one != key]
+        read = [one for one in others if reward and one.episode in reward.known][: self._config.queries.candidates]
+        part = self._part(key) if others else None
+        if reward and part and read and key in reward.known:
+            scores = reward.scorer.sample_scores([part, *read])
+            others[:0] = (read[at] for at in np.argsort(abs((scores[:, 1:] > scores[:, :1]).mean(0) - 0.5)))
+        pair = self._first_new((part, other) for other in others if part)
+        return self._queue(pair, twice=False) if pair else []
+
+    def _first_new(self, pairs: Iterable[tuple[Part, Part]]) -> tuple[Part, Part] | None:
+        return next((one for one in pairs if frozenset(one) not in self._asked), None)
+
+    def _queue(self, pair: tuple[Part, Part], *, twice: bool) -> list[str]:
+        self._asked.add(frozenset(pair))
+        left, right = (clips.add_excerpt(self._db, self._clip(pair[at])) for at in self._rng.permutation(2))
+        queries.add_query(self._db, left, right, round_number=0, wanted=2 if twice else 1)
+        return [part.episode for part in pair]
+
     def add(self, reward: RewardView | None, *, second_opinions: bool) -> list[str]:
         """Queue a pair, unless all have been asked. Returns its episodes."""
+        asked_about = {part.episode for pair in self._asked for part in pair}
+        for key in self._shuffled(unplaced(self._db, self._usable, asked_about) if asked_about else []):
+            if added := self._add_with(key, reward):
+                return added
         while self._groups:
             sizes = np.array(list(map(len, self._groups)))
             group = self._groups[self._rng.choice(len(sizes), p=sizes / sizes.sum())]
-            pairs = itertools.chain(self._selected(group, reward) if reward else (), self._any(group))
-            if (pair := next((one for one in pairs if frozenset(one) not in self._asked), None)) is None:
-                self._groups.remove(group)
-                continue
-            self._asked.add(frozenset(pair))
-            left, right = (clips.add_excerpt(self._db, self._clip(pair[at])) for at in self._rng.permutation(2))
-            twice = self._rng.random() < self._config.queries.second_opinion and second_opinions
-            queries.add_query(self._db, left, right, round_number=0, wanted=2 if twice else 1)
-            return [part.episode for part in pair]
+            chosen = self._chosen(group, reward, asked_about) if reward else ()
+            if pair := self._first_new(itertools.chain(chosen, self._any(group))):
+                twice = self._rng.random() < self._config.queries.second_opinion and second_opinions
+                return self._queue(pair, twice=twice)
+            self._groups.remove(group)
         return []
 
-    def _selected(self, group: list[str], reward: RewardView) -> Iterator[tuple[Part, Part]]:
+    def _chosen(self, group: list[str], reward: RewardView, asked_about: set[str]) -> Iterator[tuple[Part, Part]]:
         """Not until enough have been read to choose among. Those that wait in a pair are passed over."""
-        wanted, known = self._config.queries.candidates, [key for key in group if key in reward.known]
-        if len(known) < min(wanted, len(group)):
+        known = self._shuffled([key for key in group if key in reward.known])
+        if len(known) < min(self._config.queries.candidates, len(group)):
             return
         waiting = {part_of(self._db, clip).episode for query in queries.pending(self._db) for clip in query.clips}
+        if reward.is_mixed and len(self._asked) >= FIRST_PAIRS:
+            lot, has_pattern = self._rng.random(), reward.scorer.has_pattern()
+            if not has_pattern and lot < TEST_SHARE:
+                fresh = [key for key in known if key not in asked_about]
+                yield from self._any(fresh if len(fresh) > 1 else known)
+            elif has_pattern and lot < CUT_SHARE:
+                near = [key for key in reward.scorer.nearest_the_cut(known) if key not in waiting]
+                yield from self._selected(near[:NEAR_CUT], reward)
         free = [key for key in known if key not in waiting]
-        keys = self._shuffled(free if len(free) > 1 else known)
+        yield from self._selected(free if len(free) > 1 else known, reward)
+
+    def _selected(self, keys: list[str], reward: RewardView) -> Iterator[tuple[Part, Part]]:
+        if len(keys) < 2:
+            return
+        wanted = self._config.queries.candidates
         parts = list(
             dict.fromkeys(map(self._part, itertools.islice(itertools.cycle(keys) if self._steps else keys, wanted)))
         )
         shown = LazyList(lambda at: self._clip(parts[at]), range(len(parts)))
-        for first, second in itertools.islice(reward.selector(shown, reward.sample_scores(parts), self._rng), wanted):
+        scores = reward.scorer.sample_scores(parts)
+        for first, second in itertools.islice(reward.selector(shown, scores, self._rng), wanted):
             yield parts[first], parts[second]
 
     def _any(self, group: list[str]) -> Iterator[tuple[Part, Part]]:

@@ -19,11 +19,12 @@ from rlhp.recordings.inputs import inputs_of
 from rlhp.recordings.recorded import Entry, Recorded, squares
 from rlhp.recordings.reward import Inputs, Stream
 from rlhp.rewards.inputs import ACTION_SHARE, CHANGE_SHARE
-from rlhp.storage import catalog
-from rlhp.storage.catalog import FrameFeatures
+from rlhp.storage import catalog, features
+from rlhp.storage.features import FrameFeatures
 from rlhp.storage.folder import RunFolder
 from rlhp.types import Clip
 from rlhp.video.ffmpeg import Unreadable
+from rlhp.video.reader import nearest
 
 RANDOM_FRAMES, PRETRAINED_FRAMES = 64, 16
 STATES = ""  # their stream's name, which no camera has
@@ -103,16 +104,16 @@ class Reader(contextlib.AbstractContextManager["Reader"]):
         return Inputs(streams, steps, whole=True)
 
     def _features(self, db: Database, entry: Entry) -> dict[str, FrameFeatures]:
-        found = catalog.load_features(db, entry.episode.key, self._stored_as)
+        found = features.load(db, entry.episode.key, self._stored_as)
         for camera in (one for one in self._recorded.cameras_of(entry) if one not in found):
             try:
-                numbers, frames = self._recorded.sample(db, entry, camera, most=self._most, side=self.encoder().side)
+                seen = self._recorded.sample(db, entry, camera, most=self._most, side=self.encoder().side)
             except Unreadable as error:
                 log.warning("The reward goes without the video of episode %s: %s. %s", entry.name, error, MEND)
                 self.unreadable.append(entry.episode.key)
                 continue
-            found[camera] = FrameFeatures(numbers, self.encoder()(frames))
-            catalog.store_features(db, entry.episode.key, self._stored_as, {camera: found[camera]})
+            found[camera] = FrameFeatures(seen.numbers, self.encoder()(seen.frames), seen.lasts)
+            features.store(db, entry.episode.key, self._stored_as, {camera: found[camera]})
         return found
 
     def encoder(self) -> Encoder:
@@ -125,10 +126,10 @@ class Reader(contextlib.AbstractContextManager["Reader"]):
         """For a labelled clip whose episode the run no longer has, or never had."""
         streams = {} if self.reads == "video" else {STATES: self._states(clip)}
         if self.reads != "states":
-            found = catalog.load_features(db, clip.excerpt.episode, self._stored_as) if clip.excerpt else {}
+            found = features.load(db, clip.excerpt.episode, self._stored_as) if clip.excerpt else {}
             streams |= self._cameras(found, clip.excerpt.start if clip.excerpt else 0, len(clip))
             for camera, pictures in self._recorded.observed(clip).items() if not found else ():
-                numbers, frames = squares(pictures, most=self._most, side=self.encoder().side)
+                numbers, frames, _ = squares(pictures, most=self._most, side=self.encoder().side)
                 streams |= self._cameras({camera: FrameFeatures(numbers, self.encoder()(frames))}, 0, len(clip))
         return Inputs(streams, len(clip), whole=bool(clip.excerpt and clip.excerpt.whole))
 
@@ -143,10 +144,13 @@ class Reader(contextlib.AbstractContextManager["Reader"]):
         streams = {}
         for camera in (one for one in self._recorded.cameras if one in found):
             frames, values = found[camera].frames, found[camera].values
-            row_of = np.searchsorted((frames[1:] + frames[:-1]) / 2, np.arange(start, start + steps))
+            row_of, lasts = nearest(frames, np.arange(start, start + steps)), found[camera].lasts
             motion = abs(np.diff(values, axis=0, prepend=values[1:2] if len(values) > 1 else values))
-            shares = (values.shape[1], 1.0), (values.shape[1], MOTION_WEIGHT)
-            streams[camera] = Stream(np.hstack([values, motion]), row_of, shares)
+            shares, seconds = ((values.shape[1], 1.0), (values.shape[1], MOTION_WEIGHT)), None
+            if lasts is not None:  # a frame that stays long counts for as long, and moves that much more slowly
+                motion *= (np.median(lasts) / lasts.clip(min=np.median(lasts)))[:, None]
+                seconds = (lasts / np.bincount(nearest(frames, np.arange(frames[-1] + 1))))[row_of]
+            streams[camera] = Stream(np.hstack([values, motion]), row_of, shares, seconds)
         return streams
 
 

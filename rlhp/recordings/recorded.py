@@ -16,7 +16,7 @@ from rlhp.envs import spaces
 from rlhp.errors import InputError
 from rlhp.recordings.readers import lerobot_rows
 from rlhp.storage import catalog, clips, environment, episodes
-from rlhp.storage.catalog import Dataset, EpisodeName, RecordedEpisode, VideoSpan
+from rlhp.storage.catalog import Dataset, EpisodeName, Known, RecordedEpisode
 from rlhp.storage.folder import RunFolder
 from rlhp.types import Clip, Episodes
 from rlhp.video import reader
@@ -36,6 +36,7 @@ class Entry:
     dataset: Dataset | None
     stored: int | None = None  # its clip, if the run stores it
     terminated: bool = False
+    beside: Dataset | None = None  # where its video is, if not with its rows
 
 
 def listed(found: Episodes) -> list[RecordedEpisode]:
@@ -57,12 +58,20 @@ def steps_of(dataset: Dataset, episode: RecordedEpisode, rows: lerobot_rows.RowR
     return clip and replace(clip, excerpt=episode.excerpt())
 
 
+def usable_datasets(db: Database) -> tuple[list[Dataset], list[Dataset]]:
+    """Those to rank, and those whose folder is missing while the run can go on with others."""
+    listed = list(catalog.datasets(db).values())
+    absent = [one for one in listed if not Path(one.root).is_dir()]
+    present = [one for one in listed if one not in absent]
+    return (present, absent) if any(one.has_pictures for one in present) else (listed, [])
+
+
 class Recorded:
     """Any thread may use it, each with a connection of its own."""
 
     def __init__(self, folder: RunFolder, db: Database, cameras: Sequence[str] = ()) -> None:
         self._folder, self.version = folder, catalog.version(db)
-        self.datasets = list(catalog.datasets(db).values())
+        self.datasets, self.absent = usable_datasets(db)
         self._rows = {one.root: lerobot_rows.RowReader(Path(one.root), one.columns) for one in self.datasets}
         self.entries = {entry.episode.key: entry for entry in _uniquely_named(self._entries(db))}
         stored = environment.stored_spaces(db)
@@ -77,13 +86,23 @@ class Recorded:
         self.cameras = self._chosen = list(dict.fromkeys(cameras)) or found
 
     def _entries(self, db: Database) -> Iterator[Entry]:
-        beside = {one.key: (one, dataset) for dataset in self.datasets for one in dataset.episodes}
+        beside = {one.key: (one, at) for at in self.datasets if at.kind == "beside" for one in at.episodes}
         for collection in episodes.outlines(db):
             for key, one in zip(catalog.distinct(one.digest for one in collection), collection, strict=True):
-                episode, dataset = beside.get(key, (RecordedEpisode(key, one.number, one.steps), None))
-                yield Entry(episode, episode.name, dataset, one.clip, one.terminated)
-        for dataset in self.datasets:
-            yield from (Entry(one, one.name, dataset) for one in dataset.episodes if dataset.kind != "beside")
+                episode, videos = beside.get(key, (RecordedEpisode(key, one.number, one.steps), None))
+                yield Entry(episode, episode.name, None, one.clip, one.terminated, videos)
+        for dataset in (one for one in self.datasets if one.kind != "beside"):
+            for episode in dataset.episodes:
+                filmed, videos = (episode, None) if episode.videos else beside.get(episode.key, (episode, None))
+                yield Entry(replace(episode, videos=filmed.videos), episode.name, dataset, beside=videos)
+
+    def is_outdated(self, db: Database) -> bool:
+        """By an import, or by a folder that is back."""
+        return catalog.version(db) != self.version or any(Path(one.root).is_dir() for one in self.absent)
+
+    def note_listed(self, db: Database) -> None:
+        listed = {key: Known(one.name, one.episode.steps, one.episode.digest) for key, one in self.entries.items()}
+        catalog.note_listed(db, listed)
 
     @property
     def is_ambiguous(self) -> bool:
@@ -134,15 +153,19 @@ class Recorded:
     def loaders(self, db: Database) -> dict[EpisodeName, Callable[[], Clip]]:
         return {entry.name: functools.partial(self.clip, db, entry) for entry in self.entries.values()}
 
-    def names_and_steps(self) -> dict[str, tuple[EpisodeName, int]]:
-        """By each episode's key."""
-        return {key: (entry.name, entry.episode.steps) for key, entry in self.entries.items()}
+    def global_indices(self, entry: Entry) -> np.ndarray:
+        """LeRobot's `index` of each step, or nothing."""
+        if not (entry.dataset and entry.episode.rows):
+            return np.empty(0)
+        return self._rows[entry.dataset.root].bookkeeping(entry.episode.rows, int(entry.episode.name), "index")
 
-    def spans(self, entry: Entry) -> tuple[Path, list[VideoSpan]]:
-        """Its video files, if it has any."""
-        self.require_present([entry.dataset])
-        spans = [entry.episode.videos[camera] for camera in self.cameras_of(entry) if entry.episode.videos]
-        return Path(entry.dataset.root if entry.dataset else ""), spans
+    def footage(self, entry: Entry) -> dict[str, reader.Footage]:
+        """Its video files, by camera."""
+        if not entry.episode.videos or (dataset := entry.beside or entry.dataset) is None:
+            return {}
+        self.require_present([dataset])
+        spans, own_times = entry.episode.videos, dataset.kind != "lerobot"
+        return {one: reader.Footage(Path(dataset.root), spans[one], own_times) for one in self.cameras_of(entry)}
 
     def pictures(self, db: Database, entry: Entry, camera: str) -> Sequence[Callable[[], np.ndarray]]:
         """A way to get each frame, as RGB, from a camera that is no video file."""
@@ -164,18 +187,16 @@ class Recorded:
             for camera, key in self._images.items()
         }
 
-    def sample(self, db: Database, entry: Entry, camera: str, *, most: int, side: int) -> tuple[np.ndarray, np.ndarray]:
-        """The numbers of some evenly spaced frames, and the frames, as squares."""
-        if span := entry.episode.videos.get(camera):
-            frames = reader.sample(self.spans(entry)[0], span, most=most, side=side)
-            return reader.every_nth(span.frames, most), frames
+    def sample(self, db: Database, entry: Entry, camera: str, *, most: int, side: int) -> reader.Sample:
+        if camera in entry.episode.videos:
+            return reader.sample(self.footage(entry)[camera], most=most, side=side)
         return squares(self.pictures(db, entry, camera), most=most, side=side)
 
 
-def squares(pictures: Sequence[Callable[[], np.ndarray]], *, most: int, side: int) -> tuple[np.ndarray, np.ndarray]:
+def squares(pictures: Sequence[Callable[[], np.ndarray]], *, most: int, side: int) -> reader.Sample:
     numbers = reader.every_nth(len(pictures), most)
     resized = (Image.fromarray(pictures[at]()).resize((side, side), Image.Resampling.BOX) for at in numbers)
-    return numbers, np.stack(list(map(np.asarray, resized)))
+    return reader.Sample(numbers, np.stack(list(map(np.asarray, resized))))
 
 
 def _decoded(picture: bytes) -> np.ndarray:

@@ -11,9 +11,9 @@ from itertools import accumulate
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from rlhp.config.schema import RewardSettings
+from rlhp.recordings.posterior import Pairs
 from rlhp.rewards.families import Cosines, Linear
 from rlhp.rewards.inputs import INPUT_LIMIT
 from rlhp.rewards.laplace import LaplacePosterior
@@ -24,7 +24,6 @@ LATENESS = 4  # the power of the time by which the late features weigh a step
 LEAST_SPREAD = 0.05  # of a feature between episodes, in standard deviations between steps
 SAMPLE = 128  # episodes that the statistics come from
 SAMPLE_ROWS = 64  # of each
-SAMPLES = 128  # from the posterior
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,17 @@ class Stream:
     rows: np.ndarray  # (rows, inputs)
     row_of: np.ndarray  # (steps,)
     shares: tuple[tuple[int, float], ...]  # each kind of input's number, and its weight in the prior
+    seconds: np.ndarray | None = None  # (steps,): how long each lasts, if they differ
+
+    @property
+    def weights(self) -> np.ndarray:
+        """(2, steps), each with a mean of 1: for the mean over time, and for that over the late part of it."""
+        lasts = np.ones(len(self.row_of)) if self.seconds is None else self.seconds
+        both = lasts * (lasts.cumsum() / lasts.sum()) ** np.array([[0], [LATENESS]])
+        return both / both.mean(1, keepdims=True)
+
+    def window(self, steps: slice) -> "Stream":
+        return Stream(self.rows, self.row_of[steps], self.shares, None if self.seconds is None else self.seconds[steps])
 
 
 @dataclass(frozen=True)
@@ -45,16 +55,15 @@ class Inputs:
     whole: bool  # only a whole episode has a length and an end that could be judged
 
     def window(self, start: int, steps: int) -> "Inputs":
-        streams = {
-            name: Stream(one.rows, one.row_of[start : start + steps], one.shares) for name, one in self.streams.items()
-        }
+        streams = {name: one.window(slice(start, start + steps)) for name, one in self.streams.items()}
         return Inputs(streams, steps, self.whole and steps == self.steps)
 
-
-def _late(steps: int) -> np.ndarray:
-    """(steps,): weights with a mean of 1."""
-    weights = (np.arange(1, steps + 1) / steps) ** LATENESS
-    return weights / weights.mean()
+    def evenly_timed(self, most: int) -> np.ndarray:
+        """The steps at evenly spaced times."""
+        uneven = [one.seconds for one in self.streams.values() if one.seconds is not None]
+        ends = (uneven[0] if uneven else np.ones(self.steps)).cumsum()
+        count = most if uneven else min(most, self.steps)
+        return np.searchsorted(ends, (np.arange(count) + 0.5) * ends[-1] / count)
 
 
 class _Units:
@@ -80,18 +89,8 @@ class _Units:
     def pooled(self, stream: Stream) -> np.ndarray:
         """(2, units): their mean over the steps, and over the late steps."""
         steps, used = len(stream.row_of), slice(stream.row_of[0], stream.row_of[-1] + 1)
-        weights = [np.bincount(stream.row_of - used.start, one) for one in (np.ones(steps), _late(steps))]
+        weights = [np.bincount(stream.row_of - used.start, one) for one in stream.weights]
         return np.float32(weights) @ self(stream.rows[used]) / steps  # type: ignore[arg-type]
-
-
-@dataclass(frozen=True)
-class Fit:
-    weights: np.ndarray  # (features,)
-    draws: np.ndarray  # (features, SAMPLES): posterior samples, less `weights`
-
-    def sample_scores(self, features: np.ndarray) -> np.ndarray:
-        """(SAMPLES, clips)"""
-        return (features @ (self.weights[:, None] + self.draws)).T
 
 
 class EpisodeReward:
@@ -115,6 +114,7 @@ class EpisodeReward:
         self._group = torch.tensor(np.concatenate([*group[1:], [0]]))[None]
         edges = [0, *accumulate(2 * len(units.prior) for units in self._units.values())]
         self.columns = {name: slice(*edges[at : at + 2]) for at, name in enumerate(self._units)}
+        self._spread = np.var([self.features(one) for one in episodes[:SAMPLE]], 0)
 
     @property
     def size(self) -> int:
@@ -130,32 +130,36 @@ class EpisodeReward:
         found[-1] = (math.log(clip.steps) - self._length[0]) * self._length[1] if clip.whole else 0
         return found
 
-    def fit(self, differences: np.ndarray, p_left: np.ndarray) -> Fit:
-        """`differences` is (pairs, features): the left clip's less the right's."""
-        posterior = LaplacePosterior(
-            torch.tensor(differences).double()[None], Tensor(p_left).double(), self._settings.mistake_rate
-        )
-        posterior.fit(self._prior, self._group if self._settings.ard else None)
-        return Fit(posterior.weights[0].numpy(), posterior.sample(SAMPLES, seed=self._seed)[0].numpy())
+    def variances(self, pairs: Pairs) -> np.ndarray:
+        """(features,): the weights' prior, leaning halfway to the inputs that these pairs find relevant.
 
-    def uncertainty(self, features: np.ndarray, episodes: Sequence[Inputs], fit: Fit) -> np.ndarray:
-        """(episodes,): each score's standard deviation. A camera that one lacks could have shown anything."""
-        variance = np.square(features @ fit.draws).mean(1)
+        Under it, the episodes' scores have a variance of 1.
+        """
+        priors = [self._prior[0].numpy()]
+        if self._settings.ard and len(pairs):
+            design, target = torch.tensor(pairs.differences).double()[None], torch.tensor(pairs.p_left)
+            posterior = LaplacePosterior(design, target, self._settings.mistake_rate)
+            priors.append(posterior.fit(self._prior, self._group)[0].numpy())
+        return np.mean([one / max(one @ self._spread, LEAST_SPREAD * one.sum()) for one in priors], 0)
+
+    def unseen_variance(self, features: np.ndarray, episodes: Sequence[Inputs], weights: np.ndarray) -> np.ndarray:
+        """(episodes,): what the cameras that each lacks could have added to its score. `weights` are samples."""
+        variance = np.zeros(len(episodes))
         for name, columns in self.columns.items():
             has = np.array([name in one.streams for one in episodes])
-            if has.any():
-                variance[~has] += np.square(features[has, columns] @ (fit.weights[:, None] + fit.draws)[columns]).mean()
-        return np.sqrt(variance)
+            if has.any() and not has.all():
+                variance[~has] += np.square(features[has, columns] @ weights[columns]).mean()
+        return variance
 
-    def rewards(self, episode: Inputs, fit: Fit, steps: np.ndarray) -> np.ndarray:
-        """At these steps. Their mean over all steps is the episode's score."""
-        found = np.full(len(steps), fit.weights[-1] * (math.log(episode.steps) - self._length[0]) * self._length[1])
+    def rewards(self, episode: Inputs, all_weights: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """At these steps. Their mean over the episode's time is what its features add to its score."""
+        found = np.full(len(steps), all_weights[-1] * (math.log(episode.steps) - self._length[0]) * self._length[1])
         for name in self._units.keys() & episode.streams.keys():
             (centre, inverse_std), stream = self._statistics[name], episode.streams[name]
-            weights = (fit.weights[self.columns[name]].reshape(2, -1) * inverse_std).astype(np.float32)
+            weights = (all_weights[self.columns[name]].reshape(2, -1) * inverse_std).astype(np.float32)
             rows, row_of = np.unique(stream.row_of[steps], return_inverse=True)
             usual, late = (weights @ self._units[name](stream.rows[rows]).T - (weights * centre).sum(1)[:, None])[
                 :, row_of
             ]
-            found += usual + late * _late(episode.steps)[steps]
+            found += usual + late * np.divide(*stream.weights[::-1].clip(min=1e-9))[steps]
         return found

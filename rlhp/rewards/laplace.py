@@ -55,13 +55,14 @@ class LaplacePosterior:
         loss = bradley_terry_loss(gap, self.target, self.mistake_rate) + (self.weights.square() / variance).sum(1) / 2
         return -(loss + covariance(self.design, curvature, variance).log_narrowing())
 
-    def fit(self, prior: Tensor, group: Tensor | None) -> None:
-        """With groups of weights, each has its prior variance fitted too: automatic relevance determination."""
+    def fit(self, prior: Tensor, group: Tensor | None) -> Tensor:
+        """With groups of weights, each has its prior variance fitted too (ARD). Returns the variances."""
         variance = prior
         for _ in range(1 if group is None else ARD_PASSES):
             self.solve(variance)
             variance = prior if group is None else _ard_update(self, variance, prior, group)
         self.solve(variance)
+        return variance
 
     def sample(self, count: int, *, seed: int) -> Tensor:
         """(members, features, count): draws from the posterior, less its mean, in antithetic pairs."""

@@ -10,7 +10,7 @@ from rlhp.config.rules import traits
 from rlhp.config.schema import Config
 from rlhp.runs.kind import Kind
 from rlhp.runs.progress import Progress, WayOn
-from rlhp.storage import catalog, rounds
+from rlhp.storage import features, rounds
 from rlhp.storage.rounds import Beat
 from rlhp.teaching import plan
 
@@ -29,7 +29,7 @@ class Teaching(Kind):
         last = replace(last, steps=saved.steps if saved else 0)
         if not work:
             return replace(last, activity="finished")
-        if config.env is None and catalog.has_features(db):
+        if config.env is None and features.any_stored(db):
             return last.stopped(WayOn("import", ("import", run, "FOLDER")), "no episodes")
         if config.env is None:
             return last.stopped(WayOn("add an environment", ("train", run, "--env", "ID")), "no environment")

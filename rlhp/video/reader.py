@@ -1,77 +1,48 @@
-"""Other people's video files, through ffmpeg: their frames' times, some frames as arrays, and clips cut from them."""
+"""Other people's videos, as a player shows them: some of their frames as arrays, and clips cut from them."""
 
-import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from rlhp.storage import files
 from rlhp.storage.catalog import VideoSpan
-from rlhp.video import ffmpeg
+from rlhp.video import ffmpeg, probe
 from rlhp.video.ffmpeg import Unreadable
+from rlhp.video.probe import ONLY_VIDEO_FILES, TIME_BASE
 
-SUFFIXES = (".mp4", ".webm", ".mov", ".gif", ".m4v", ".mkv", ".avi")
-# ffmpeg goes by content, and a playlist under one of those names would have it open other files.
-ONLY_VIDEO_FILES = "-protocol_whitelist", "file", "-format_whitelist", "mov,matroska,gif,avi"
-MOST_FRAMES = 10**7  # in one file
 LONGEST_SIDE = 640
 CELL = 480, 360  # for each of several cameras
-GIF_TRAILER = b";"
-DISCARDED = 4  # the flag of a packet that an edit list hides
+TO_SDR = "zscale=t=linear:npl=203,format=gbrpf32le,zscale=p=bt709,tonemap=mobius:desat=0,zscale=t=bt709:m=bt709:r=tv,"
 
 
 @dataclass(frozen=True)
-class Timing:
-    times: np.ndarray  # (frames,): in seconds, rising
-    fps: float
+class Footage:
+    """One camera's frames of one episode, on this disk."""
+
+    root: Path
+    span: VideoSpan
+    own_times: bool  # False: a data set's rows say that its frames come at a constant rate
+
+    def source(self) -> list[object]:
+        """ffmpeg's options for the input, from half a frame before the span, so that rounding cannot choose another."""
+        span, path = self.span, self.root / self.span.path
+        if not path.is_file() or path.stat().st_size != span.size:
+            raise Unreadable(f"{span.path} is missing, or has changed since it was imported")
+        seek = ["-seek_timestamp", 1, "-ss", f"{span.seconds - 0.5 / span.fps:.6f}"] if span.seconds else []
+        # Filters that began again at a change of size would count the frames from 0.
+        return [*ONLY_VIDEO_FILES, "-threads", 1, "-reinit_filter", 0, *seek, "-i", f"file:{path}"]
+
+    def timing(self) -> probe.Timing | None:
+        return probe.timing(self.root / self.span.path) if self.own_times else None
 
 
-def timing(path: Path) -> Timing:
-    """Reads every packet, and decodes none."""
-    if not path.is_file():
-        raise Unreadable("it is not a regular file")
-    try:
-        with path.open("rb") as file:
-            if file.read(3) == b"GIF" and (file.seek(-1, os.SEEK_END), file.read())[1] != GIF_TRAILER:
-                raise Unreadable  # ffmpeg does not notice
-        listing = ffmpeg.run(
-            *(*ONLY_VIDEO_FILES, "-copyts", "-i", f"file:{path}", "-map", "0:v:0", "-c", "copy"),
-            *("-frames:v", MOST_FRAMES, "-f", "framecrc", "-"),
-        ).decode()
-    except OSError as error:
-        raise Unreadable(f"it cannot be opened ({error.strerror})") from None
-    except Unreadable:
-        raise Unreadable("it is damaged or cut short") from None
-    packets = re.findall(r"^0,\s*-?\d+,\s*(-?\d+),\s*(\d+),\s*\d+, \w+(?:, F=(\w+))?", listing, re.MULTILINE)
-    shown = sorted((int(at), int(lasts)) for at, lasts, flags in packets if not int(flags or "0", 16) & DISCARDED)
-    if not (unit := re.search(r"^#tb 0: (\S+)", listing, re.MULTILINE)) or not 0 < len(shown) < MOST_FRAMES:
-        raise Unreadable(f"it has no frames, or over the limit of {MOST_FRAMES:,}")
-    times, lasts = np.array(shown, float).T * float(Fraction(unit[1]))
-    step = (times[-1] - times[0]) / (len(times) - 1) if len(times) > 1 else lasts[0]
-    return Timing(times, round(1 / step, 3) if step > 0 else 30)
-
-
-def is_damaged(path: Path) -> bool:
-    """Decodes every frame."""
-    try:
-        timing(path)
-        ffmpeg.run(*ONLY_VIDEO_FILES, "-i", f"file:{path}", "-map", "0:v:0", "-f", "null", "-")
-    except Unreadable:
-        return True
-    return False
-
-
-def _input(root: Path, span: VideoSpan) -> list[object]:
-    """From half a frame before the span, so that rounding cannot choose a neighbour."""
-    path = root / span.path
-    if not path.is_file() or path.stat().st_size != span.size:
-        raise Unreadable(f"{span.path} is missing, or has changed since it was imported")
-    seek = ["-seek_timestamp", 1, "-ss", f"{span.seconds - 0.5 / span.fps:.6f}"] if span.seconds else []
-    return [*ONLY_VIDEO_FILES, "-threads", 1, *seek, "-i", f"file:{path}"]
+class Sample(NamedTuple):
+    numbers: np.ndarray  # (K,): rising
+    frames: np.ndarray  # (K, side, side, 3)
+    lasts: np.ndarray | None = None  # (K,): the seconds that each stands for, if the frames come unevenly
 
 
 def every_nth(frames: int, most: int) -> np.ndarray:
@@ -80,45 +51,81 @@ def every_nth(frames: int, most: int) -> np.ndarray:
     return np.arange((frames - 1) % stride, frames, stride)
 
 
-def sample(root: Path, span: VideoSpan, *, most: int, side: int) -> np.ndarray:
-    """(frames, side, side, 3): those of `every_nth`."""
-    wanted = every_nth(span.frames, most)
-    chosen = f"select='eq(mod(n,{-(-span.frames // most)}),{wanted[0]})',scale={side}:{side}:flags=area"
+def sample(footage: Footage, *, most: int, side: int) -> Sample:
+    """Frames at evenly spaced times, as squares."""
+    source, timing, lasts = footage.source(), footage.timing(), None
+    numbers = every_nth(len(timing.times) if timing else footage.span.frames, most)
+    if timing and not timing.is_even:
+        if len(timing.times) > most:
+            moments = np.linspace(timing.times[0], timing.times[-1], most)
+            numbers = np.unique(np.searchsorted(timing.times, moments, "right") - 1)
+        lasts = np.bincount(nearest(numbers, np.arange(len(timing.times))), timing.lasts)
+    colours = TO_SDR if timing and probe.picture(source).is_hdr else ""
+    chosen = f"select='{_is_among(numbers.tolist())}',{colours}scale={side}:{side}:flags=area"
     raw = ffmpeg.run(
-        *(*_input(root, span), "-map", "0:v:0", "-filter_threads", 1, "-vf", chosen, "-fps_mode", "passthrough"),
-        *("-frames:v", len(wanted), "-f", "rawvideo", "-pix_fmt", "rgb24", "-"),
+        *(*source, "-map", "0:v:0", "-filter_threads", 1, "-vf", chosen, "-fps_mode", "passthrough"),
+        *("-frames:v", len(numbers), "-f", "rawvideo", "-pix_fmt", "rgb24", "-"),
         urgent=False,
     )
-    if len(frames := np.frombuffer(raw, np.uint8).reshape(-1, side, side, 3)) < len(wanted):
+    if len(frames := np.frombuffer(raw, np.uint8).reshape(-1, side, side, 3)) < len(numbers):
         raise Unreadable("some of its frames do not decode")
-    return frames
+    return Sample(numbers, frames, lasts)
 
 
-def cut(root: Path, spans: Sequence[VideoSpan], start: int, stop: int, target: Path, *, fps: float | None) -> None:
-    """Frames `start` to `stop` of every camera, tiled in one H.264 video, where they cannot fall out of step."""
-    rate = Fraction(fps or spans[0].fps).limit_denominator(1001)
-    exact = f"trim=start_frame={start}:end_frame={stop},settb={rate.denominator}/{rate.numerator},setpts=N"
-    graph = f"[0:v:0]{exact}," + _fitted(f"'min({LONGEST_SIDE},iw)'", f"'min({LONGEST_SIDE},ih)'")
-    if len(spans) > 1:
-        cell, across = f"{_fitted(*CELL)},pad={CELL[0]}:{CELL[1]}:-1:-1", int((len(spans) + 1) ** 0.5)
-        places = [f"{at % across * CELL[0]}_{at // across * CELL[1]}" for at in range(len(spans))]
-        graph = "".join(f"[{at}:v:0]{exact},{cell}[{at}c];" for at in range(len(spans)))
-        graph += "".join(f"[{at}c]" for at in range(len(spans)))
-        graph += f"xstack=inputs={len(spans)}:layout={'|'.join(places)}:fill=black"
+def nearest(numbers: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """For each step, the place among `numbers` of the nearest."""
+    return np.searchsorted((numbers[1:] + numbers[:-1]) / 2, steps)
+
+
+def _is_among(numbers: Sequence[int]) -> str:
+    """As a binary search, since ffmpeg takes no expression that is nested a hundred deep."""
+    if len(numbers) == 1:
+        return f"eq(n,{numbers[0]})"
+    half = len(numbers) // 2
+    return f"if(lt(n,{numbers[half]}),{_is_among(numbers[:half])},{_is_among(numbers[half:])})"
+
+
+def cut(cameras: Sequence[Footage], start: int, stop: int, target: Path, *, fps: float | None) -> None:
+    """Frames `start` to `stop` of every camera, tiled in one H.264 video, where they cannot fall out of step.
+
+    Each is shown for as long as in its own video, unless `fps` is given.
+    """
+    sources = [one.source() for one in cameras]
+    timing, rate = cameras[0].timing(), fps or cameras[0].span.fps
+    stop = min(stop, len(timing.times)) if timing else stop
+    times, last = ("PTS-STARTPTS", timing.lasts[stop - 1]) if timing and not fps else (f"N/{rate}/TB", 1 / rate)
+    pictures = list(map(probe.picture, sources))
+    size = CELL if len(cameras) > 1 else _within(pictures[0], LONGEST_SIDE)
+    trimmed = f"trim=start_frame={start}:end_frame={stop},settb=1/{TIME_BASE},setpts='round({times})'"
+    cells = [f"[{at}:v:0]{trimmed},{TO_SDR * one.is_hdr}{_fitted(*size)}" for at, one in enumerate(pictures)]
     with files.replacing(target) as partial:
         ffmpeg.run(
-            *(word for span in spans for word in _input(root, span)),
-            *("-filter_complex", graph, "-an", "-map_metadata", -1, "-r", rate, "-frames:v", stop - start),
-            *("-c:v", "libx264", "-preset", "superfast", "-crf", 23, "-threads", 2, "-movflags", "+faststart"),
-            *("-y", f"file:{partial}"),
+            *(word for source in sources for word in source),
+            *("-filter_complex", _tiled(cells), "-an", "-map_metadata", -1, "-frames:v", stop - start),
+            *("-fps_mode", "passthrough", "-enc_time_base", f"1/{TIME_BASE}"),
+            *("-c:v", "libx264", "-preset", "superfast", "-bf", 0, "-crf", 23, "-threads", 2),
+            *("-bsf:v", f"setts=duration={last:.6f}/TB"),  # only the last frame's counts: the others end at the next
+            *("-movflags", "+faststart", "-y", f"file:{partial}"),
         )
-        if len(timing(partial).times) != stop - start:
+        if len(probe.timing(partial).times) != stop - start:
             raise Unreadable("some of its frames do not decode")
 
 
-def _fitted(width: object, height: object) -> str:
-    return f"scale={width}:{height}:force_original_aspect_ratio=decrease:force_divisible_by=2,setsar=1,format=yuv420p"
+def _within(picture: probe.Picture, side: int) -> tuple[int, int]:
+    shrink = min(side / max(picture.width, picture.height), 1)
+    return max(int(picture.width * shrink / 2), 1) * 2, max(int(picture.height * shrink / 2), 1) * 2
 
 
-def is_video(name: str) -> bool:
-    return name.lower().endswith(SUFFIXES) and not name.startswith(".")
+def _fitted(width: int, height: int) -> str:
+    """Any frame keeps its shape, with black around it."""
+    sides = f"'max(2*round(min({width},{height}*dar)/2),2)':'max(2*round(min({height},{width}/dar)/2),2)'"
+    return f"scale={sides}:eval=frame,format=yuv420p,pad={width}:{height}:-1:-1:eval=frame,setsar=1"
+
+
+def _tiled(cells: Sequence[str]) -> str:
+    if len(cells) == 1:
+        return cells[0]
+    across, names = int((len(cells) + 1) ** 0.5), [f"[{at}c]" for at in range(len(cells))]
+    places = "|".join(f"{at % across * CELL[0]}_{at // across * CELL[1]}" for at in range(len(cells)))
+    named = "".join(f"{cell}{name};" for cell, name in zip(cells, names, strict=True))
+    return f"{named}{''.join(names)}xstack=inputs={len(cells)}:layout={places}:fill=black"

@@ -280,6 +280,35 @@ INSERT INTO actions (by, was_live, made_live, receipt)
         AND NOT EXISTS (SELECT 1 FROM decisions WHERE label_id = earlier.id AND NOT keeps)
     ), id, coalesce(receipt, hex(randomblob(12)))
     FROM labels WHERE retracted_at IS NULL AND NOT imported ORDER BY id;
+
+-- Every recorded episode that the run has listed, also once its data set has lost it.
+CREATE TABLE known_episodes (
+    key TEXT PRIMARY KEY,
+    name TEXT NOT NULL,         -- JSON: a number or text
+    steps INTEGER NOT NULL,
+    digest TEXT NOT NULL,       -- of its whole content, if that has been read
+    batch INTEGER NOT NULL      -- of the episodes that came together, from 0
+);
+
+-- The owner's word on an episode. The latest holds.
+CREATE TABLE verdicts (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    episode TEXT NOT NULL,
+    choice TEXT NOT NULL CHECK (choice IN ('keep', 'drop', 'undecided')),
+    labeler TEXT NOT NULL,
+    created_at REAL NOT NULL,
+    receipt TEXT UNIQUE
+);
+CREATE TRIGGER verdicts_are_kept BEFORE DELETE ON verdicts BEGIN
+    SELECT RAISE(ABORT, 'a verdict is never deleted: add one that is undecided');
+END;
+
+-- A stored ranking keeps its order. Its figures came from folds that leak, so they go.
+ALTER TABLE ranking ADD COLUMN compared INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE ranking ADD COLUMN worst_chance REAL;
+ALTER TABLE ranking ADD COLUMN proposed INTEGER NOT NULL DEFAULT 0;
+UPDATE meta SET value = json_remove(value, '$.accuracy', '$.length_accuracy', '$.stability', '$.latest')
+WHERE key = 'ranking';
 """
 
 # Append only: entry n takes a database from format n to format n + 1.

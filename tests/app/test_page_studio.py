@@ -217,7 +217,7 @@ def test_recordings_are_ranked_and_a_trainer_from_the_terminal_is_stopped(tmp_pa
         press(tab, "Begin")
         tab.answer("1"), tab.answer("2")
         tab.go("Ranking")
-        tab.sees("1. Episode")
+        tab.sees("5 episodes", exact=True)
 
 
 def test_the_owner_marks_by_dragging_and_by_holding_and_sees_the_reward_change(run, open_tab):

@@ -9,10 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import toy_datasets as toy
-from helpers import dump, frames_of, inline, refusal, reported, save_episodes, sql, succeeds
+from helpers import dump, inline, refusal, reported, save_episodes, sql, succeeds, watched
 from PIL import Image
-
-import rlhp
 
 
 @pytest.fixture(scope="module")
@@ -33,19 +31,6 @@ def _videos(tmp_path_factory):
 @pytest.fixture
 def videos(_videos, tmp_path):
     return shutil.copytree(_videos, tmp_path / "takes")
-
-
-def watched(run, labels, **settings):
-    """Each clip that a labeler is shown, with its frames."""
-    seen = []
-
-    def labeler(left, right):
-        seen.append([(clip, frames_of(clip.video)) for clip in (left, right)])
-        return "left"
-
-    labeler.needs_video = True
-    rlhp.train(run, rlhp.Config(labels=labels, **settings), gatherer=labeler)
-    return seen
 
 
 def fingerprint(folder):
@@ -164,9 +149,12 @@ def without_actions(root):
     pq.write_table(pq.read_table(file := root / "data/chunk-000/file-001.parquet").drop_columns("action"), file)
 
 
+LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n"
 SPOILED = {
     "lacks the column action": without_actions,
-    "file-001.parquet is damaged": lambda root: truncate(root / "data/chunk-000/file-001.parquet"),
+    "file-001.parquet is damaged": lambda root: (root / "data/chunk-000/file-001.parquet").write_text("a,b"),
+    "run: git lfs pull": lambda root: (root / "data/chunk-000/file-001.parquet").write_text(LFS_POINTER),
+    "Lance format, which rlhp does not support": lambda root: toy.edit_info(root, storage_format="lance"),
     "outside the data set's folder": lambda root: toy.edit_info(root, data_path="data/../../{file_index}.parquet"),
     "video_path leads to /etc/": lambda root: toy.edit_info(root, video_path="/etc/{video_key}"),
     "may only have the fields": lambda root: toy.edit_info(root, data_path="{file_index.__class__}"),
@@ -186,12 +174,14 @@ def test_a_spoiled_data_set_is_refused_and_leaves_the_run_as_it_was(run, v3, tmp
 
 
 @pytest.mark.parametrize("suffix", toy.CODECS)
-def test_a_truncated_video_is_named_and_leaves_the_run_as_it_was(run, videos, tmp_path, suffix):
+def test_a_truncated_video_is_named_and_takes_nothing_from_the_run(run, videos, tmp_path, suffix):
     bad = toy.write_video(videos / f"bad{suffix}", toy.frames(9))
     succeeds("import", run, videos)
-    before = dump(run)
+    listed = sql(run, "SELECT content -> 'episodes' FROM datasets")
     truncate(bad)
     assert f"bad{suffix}, as it is damaged or cut short" in inline("import", run, videos).stderr
+    assert sql(run, "SELECT content -> 'episodes' FROM datasets") == listed
+    before = dump(run)
     (tmp_path / "alone").mkdir()
     shutil.copy(bad, tmp_path / "alone")
     assert f"bad{suffix}, as it is damaged or cut short" in refusal(inline("import", run, tmp_path / "alone"))

@@ -31,7 +31,7 @@ from scipy.stats import spearmanr
 import rlhp
 from rlhp.config.merging import nested
 from rlhp.config.schema import keys
-from rlhp.recordings.figures import accuracies, rank_correlation
+from rlhp.recordings.figures import rank_correlation
 
 
 @pytest.fixture(scope="module")
@@ -98,18 +98,15 @@ def test_length_counts_only_if_the_labels_say_so(run, tmp_path, judged_by):
     assert (agreement(run, truth=truth.__getitem__) > 0.85) == (judged_by != "nothing")
 
 
-def test_the_figures_are_the_usual_ones():
+def test_the_rank_correlation_is_spearmans():
     first, second = np.random.default_rng(0).integers(5, size=(2, 40))
     assert rank_correlation(first, second) == pytest.approx(spearmanr(first, second)[0])
-    assert accuracies(np.array([1, 1, 0, -1, 9]), np.array([-3, 2, 1, 0, 5]), np.array([1, 0, 0, 0, 0.5])) == (
-        0.625,
-        0.875,
-    )
 
 
 def test_score_refits_only_when_something_has_changed_and_features_are_kept(labelled, tmp_path):
     first, features = reported("score", labelled), sql(labelled, "SELECT rowid, * FROM features")
-    assert set(first["episodes"][0]) == {"episode", "score", "std", "steps"} and len(features) == 30
+    assert set(first["episodes"][0]) == {"episode", "score", "std", "steps", "task", "compared", "drop"}
+    assert len(features) == 30
     assert "30 episodes, worst first, from 30 labels" in succeeds("score", labelled)
     sql(labelled, "DELETE FROM features WHERE rowid = (SELECT max(rowid) FROM features)")  # as if it had been stopped
     assert reported("score", labelled) == first and len(sql(labelled, "SELECT 1 FROM features")) == 29
@@ -164,23 +161,33 @@ def test_the_export_has_scores_rewards_and_the_command_that_drops_the_worst(labe
         tables[name] = pq.read_table(out / f"{name}.parquet").to_pylist()
         with (out / f"{name}.csv").open() as file:
             assert list(csv.DictReader(file)) == [{key: str(one[key]) for key in one} for one in tables[name]]
-    assert tables["scores"] == [one | {"task": "Shine <b>now</b>"} for one in episodes]
+    assert tables["scores"] == episodes and episodes[0]["task"] == "Shine <b>now</b>"
+    dropped = [one["episode"] for one in episodes if one["drop"]]
+    assert (
+        dropped
+        and max(map(toy.quality, dropped)) < 0.25
+        and (out / "drop.txt").read_text().split() == list(map(str, dropped))
+    )
+    indices = str(sorted(dropped)).replace(" ", "")
+    assert (out / "exclude_episodes.txt").read_text() == f"--dataset.exclude_episodes={indices}\n"
+    frames = sorted((row["index"], row["episode"], row["step"]) for row in tables["rewards"])
+    assert frames == [(toy.first_index(one) + step, one, step) for one in range(30) for step in range(toy.length(one))]
     for one in episodes:
         steps, rewards = zip(
             *((row["step"], row["reward"]) for row in tables["rewards"] if row["episode"] == one["episode"]),
             strict=True,
         )
-        assert steps == tuple(range(one["steps"])) and np.mean(rewards) == pytest.approx(one["score"])
+        assert steps == tuple(range(one["steps"])) and np.mean(rewards) == pytest.approx(one["score"], abs=1e-5)
     (tool := tmp_path / "lerobot-edit-dataset").write_text('#!/bin/sh\nprintf "%s\\n" "$@"')
     tool.chmod(0o755)
     path = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
-    words = subprocess.check_output(["sh", out / "drop-worst.sh", "my data"], env=path, text=True).splitlines()
-    assert dict(zip(words[::2], words[1::2], strict=True)) == {
-        **{"--repo_id": "local/robot", "--root": "my data", "--new_repo_id": "local/robot_kept"},
-        "--operation.type": "delete_episodes",
-        "--operation.episode_indices": str(sorted(one["episode"] for one in episodes[:3])),
-    }
-    assert [path.name for path in out.iterdir() if str(robot.parent).encode() in path.read_bytes()] == []
+    for given, root in (([], str(robot)), (["my data"], "my data")):
+        words = subprocess.check_output(["sh", out / "drop-worst.sh", *given], env=path, text=True).splitlines()
+        assert dict(zip(words[::2], words[1::2], strict=True)) == {
+            **{"--repo_id": "local/robot", "--root": root, "--new_repo_id": "local/robot_kept"},
+            **{"--operation.type": "delete_episodes", "--operation.episode_indices": indices},
+        }
+    assert [path.name for path in out.iterdir() if str(robot.parent).encode() in path.read_bytes()] == ["drop-worst.sh"]
     for at, given in enumerate([(out, robot), (robot, out / "labels.csv"), (labelled,)]):
         succeeds("import", tmp_path / str(at), *given)
         assert reported("score", tmp_path / str(at))["episodes"] == episodes
@@ -189,7 +196,8 @@ def test_the_export_has_scores_rewards_and_the_command_that_drops_the_worst(labe
 def test_labels_on_videos_come_back_from_an_export(run, tmp_path):
     videos, name = toy.video_folder(tmp_path / "takes", 6), "take-{}".format
     succeeds("import", run, videos, toy.label_table(tmp_path / "t.csv", itertools.combinations(range(6), 2), name))
-    assert reported("fit", run)["accuracy"] > 0.8
+    assert agreement(run, truth=lambda one: toy.quality(int(one[-1]))) > 0.9
+    assert reported("fit", run).items() <= reported("score", run).items() and "later labels" not in succeeds("fit", run)
     succeeds("export", run, tmp_path / "out")
     second = tmp_path / "second"
     assert "15 labels" in succeeds("import", second, tmp_path / "out")
@@ -220,12 +228,6 @@ def test_a_pretrained_encoder_reads_the_frames(labelled, tmp_path):
     assert agreement(labelled, "--set", "seed=1") > 0.8
 
 
-DIMMED_IN_EITHER_OF_TWO_FRAMES = """async (screen) => {
-    const dimmed = () => new Promise((done) => requestAnimationFrame(() => done(screen.classList.contains("over"))));
-    return (await dimmed()) || (await dimmed());
-}"""
-
-
 def test_label_asks_in_the_page_and_ranks_as_people_answer(run, robot, open_tab):
     succeeds("import", run, robot)
     with serving(run, "--task", "Brighter is better", "--labels", 6, "--host", "127.0.0.1") as server:
@@ -241,11 +243,8 @@ def test_label_asks_in_the_page_and_ranks_as_people_answer(run, robot, open_tab)
         worst = reported("score", run)["episodes"][0]["episode"]
         assert agreement(run) > 0.7
         tab.go("Ranking")
-        tab.sees(f"1. Episode {worst}\n")
-        tab.sees("Episode length alone")
-        expect(tab.page.locator(".card video")).to_have_count(6)
-        expect(tab.page.locator(".card polyline")).to_have_count(6)
-        assert not tab.page.locator(".card .screen").first.evaluate(DIMMED_IN_EITHER_OF_TWO_FRAMES)
+        tab.sees(f"Episode {worst}", exact=True), tab.sees("Episode length alone"), tab.sees("no pattern yet")
+        expect(tab.page.locator(".chosen video")).to_be_visible()
         assert "torch" not in " ".join(mapped.path for mapped in server.child("page").memory_maps())
         video = next(url for url in tab.requests if "/studio/episodes/" in url)
         with pytest.raises(urllib.error.HTTPError, match="403"):

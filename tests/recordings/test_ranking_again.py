@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 import toy_datasets as toy
-from helpers import inline, refusal, reported, serving, sql, succeeds, until
+from helpers import inline, refusal, reported, serving, sql, succeeds, until, watched
 
 import rlhp
 
@@ -40,7 +40,9 @@ def test_folders_that_share_a_video_are_both_kept_and_a_copy_takes_its_originals
     assert names(labelled) == {"new", *(f"take-{one}" for one in range(6))}
     succeeds("import", before := tmp_path / "before", labelled)
     kept = shutil.copytree(videos, tmp_path / "kept", ignore=lambda *_: ["take-5.mp4"])
-    assert f"the place of {videos}. Gone, though any labels are kept: 1 ep" in succeeds("import", labelled, kept)
+    said = succeeds("import", labelled, kept)
+    assert f"the place of {videos}. Gone, though any labels are kept: 1 ep" in said
+    assert f"To undo that, run: rlhp import {labelled} {videos}" in said
     succeeds("import", labelled, before)
     assert names(labelled) == {"new", *(f"take-{one}" for one in range(5))}
 
@@ -101,3 +103,30 @@ def test_the_page_says_that_the_folder_has_moved_and_goes_on_once_it_is_found(ru
             (moved / f"take-{one}.mp4").unlink()
         succeeds("import", run, moved)
         until(lambda: sql(run, "SELECT count(*) FROM queries WHERE wanted") == [(1,)])
+
+
+def test_a_second_folder_that_is_gone_is_named_and_the_run_goes_on_with_the_first(run, videos, tmp_path):
+    later = toy.write_video(tmp_path / "later" / "new.mp4", toy.frames(20)).parent
+    succeeds("import", run, videos, later)
+    later.rename(tmp_path / "away")
+    assert len(watched(run, 3)) == 3 and f"{later} is missing" in succeeds("score", run) and "new" not in names(run)
+    (tmp_path / "away").rename(later)
+    assert "new" in names(run)
+
+
+def test_once_every_pair_has_been_asked_new_videos_make_more(run, videos, tmp_path):
+    few = shutil.copytree(videos, tmp_path / "few", ignore=lambda _, names: sorted(names)[2:])
+    succeeds("import", run, few)
+    assert len(watched(run, 9)) == 1 and "every pair has been asked" in reported("status", run)["message"]
+    shutil.copy(videos / "take-5.mp4", few)
+    succeeds("import", run, few)
+    assert f"To go on, run: rlhp label {run}" in reported("status", run)["message"] and len(watched(run, 9)) == 2
+
+
+def test_where_no_video_can_be_cut_it_says_so(run, videos):
+    succeeds("import", run, videos)
+    for video in videos.iterdir():
+        video.write_bytes(b"")
+    with pytest.raises(rlhp.RlhpError, match="No two videos can be shown"):
+        watched(run, 3)
+    assert reported("status", run)["state"] == "failed"

@@ -1,72 +1,32 @@
-"""A LeRobot data set's metadata, of v2.0, v2.1 or v3.0: which episodes it has, and where their rows and videos are."""
+"""A LeRobot data set of v2.0, v2.1 or v3.0, as the episodes that can be used."""
 
-import json
-import posixpath
-import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, Field, ValidationError
 
 from rlhp.errors import InputError
-from rlhp.exchange import archives
 from rlhp.exchange.episodes import MOST_EPISODES
-from rlhp.recordings.readers import lerobot_rows
+from rlhp.recordings.readers import lerobot_listing, lerobot_rows
+from rlhp.recordings.readers.lerobot_info import INFO, Info, read_info
+from rlhp.recordings.readers.lerobot_listing import UNFINISHED, Listed, Stretch
 from rlhp.recordings.readers.video_reports import Problems, timings
-from rlhp.storage.catalog import Columns, Dataset, RecordedEpisode, VideoSpan, distinct
-from rlhp.text import decode_text
+from rlhp.storage.catalog import Dataset, RecordedEpisode, VideoSpan, digest_of, distinct
 from rlhp.types import Track
-from rlhp.video.reader import Timing
+from rlhp.video.probe import Timing
 
-INFO = "meta/info.json"
-VERSIONS = ("v2.0", "v2.1", "v3.0")
-META_BYTES = 10**8
-FIELD = r"\{(\w+)(?::(0?\d?d))?\}"
-
-
-class Feature(BaseModel):
-    dtype: str
-    info: dict[str, Any] | None = None
-
-
-class Info(BaseModel):
-    codebase_version: str
-    fps: float = Field(gt=0, le=100_000)
-    features: dict[str, Feature]
-    data_path: str
-    video_path: str | None = None
-    chunks_size: int = Field(1000, ge=1)
-
-    def named(self, pattern: str, dtypes: str) -> tuple[str, ...]:
-        """A depth map is no picture, and is left out."""
-        return tuple(
-            key
-            for key, one in sorted(self.features.items())
-            if re.fullmatch(pattern, key) and re.fullmatch(dtypes, one.dtype)
-            if not any(value for name, value in (one.info or {}).items() if name.endswith("is_depth_map"))
-        )
-
-    @property
-    def columns(self) -> Columns:
-        """By name, so that neither a reward nor a success flag, a time or an index passes for a state."""
-        numbers = r"(float|u?int)\d*|bool"
-        states = self.named(r"(observation|state)s?([./_].*)?", numbers)
-        actions, rewards = self.named(r"actions?([./].*)?", numbers), self.named(r"(next\.)?reward", numbers)
-        return Columns(states, actions, next(iter(rewards), None), self.named(".*", "image"))
+SHORT = 12  # characters of a video's digest, in a key
 
 
 @dataclass(frozen=True)
-class Listed:
-    """An episode, as the metadata has it."""
-
-    index: int
+class Rows:
+    listed: Listed
+    digest: str
+    steps: int
     task: str
-    rows: str
-    videos: dict[str, tuple[str, float, float]] = field(default_factory=dict)  # each file, from and to what second
+    first_time: float | None  # the first `timestamp`, if the others follow it at the data set's rate
 
 
 def is_lerobot(path: Path) -> bool:
@@ -74,112 +34,48 @@ def is_lerobot(path: Path) -> bool:
 
 
 def read_lerobot(root: Path, problems: Problems, track: Track) -> Dataset:
-    info = _info(root)
-    listed = list(_list_v3(root, info) if info.codebase_version == "v3.0" else _list_v2(root, info))
+    info = read_info(root)
+    is_v3 = info.codebase_version == "v3.0"
+    listed = lerobot_listing.list_v3(root, info, problems) if is_v3 else list(lerobot_listing.list_v2(root, info))
     if not listed or len(listed) > MOST_EPISODES or len({one.index for one in listed}) < len(listed):
         raise InputError(
-            f"{root} must list from 1 to {MOST_EPISODES:,} episodes, each once, but lists {len(listed):,}."
+            f"{root} must list from 1 to {MOST_EPISODES:,} episodes, each once, but lists {len(listed):,}. "
+            f"{problems}".strip()
         )
+    for name, is_map in info.unread.items():
+        problems.add("column", f"{'of depths or points' if is_map else 'neither state nor action'}, and not read", name)
     found = _with_rows(root, info, listed, problems, track)
-    cameras = _cameras_with_files(root, info, listed, problems)
-    present = {one.videos[camera][0] for one, _ in found for camera in cameras}
-    timed = timings(root, sorted(name for name in present if (root / name).exists()), problems, track)
-    episodes = []
-    for one, episode in found:
-        spans = {camera: _span(root, info, one, camera, timed, episode.steps, problems) for camera in cameras}
-        episodes.append(replace(episode, videos={camera: span for camera, span in spans.items() if span}))
-    return Dataset("lerobot", str(root), tuple(episodes), info.codebase_version, None, info.fps, info.columns)
+    footage = _footage(root, info, listed, found, problems, track)
+    return Dataset(
+        "lerobot", str(root), _episodes(info, found, footage), info.codebase_version, None, info.fps, info.columns
+    )
 
 
-def _text(path: Path) -> str:
-    with archives.reading(path):
-        return decode_text(archives.read_bytes(path, META_BYTES), path)
-
-
-def _info(root: Path) -> Info:
-    with archives.reading(path := root / INFO):
-        about = json.loads(_text(path))
-        version = about.get("codebase_version")
-    if version not in VERSIONS:
-        raise InputError(
-            f"{path} says that its codebase_version is {version!r:.40}, and rlhp reads {', '.join(VERSIONS)}. "
-            "Convert the data set with LeRobot, or upgrade rlhp."
+def _episodes(
+    info: Info, found: Sequence[Rows], footage: Sequence[Mapping[str, tuple[VideoSpan, bytes]]]
+) -> tuple[RecordedEpisode, ...]:
+    """Each is known by its rows where those tell it from the others, since LeRobot's edits encode the videos anew."""
+    seen = (digest_of(*(content for _, content in cameras.values()))[:SHORT] for cameras in footage)
+    digests = distinct(one.digest + video for one, video in zip(found, seen, strict=True))
+    alike, has_numbers = Counter(one.digest for one in found), info.columns.observations or info.columns.actions
+    return tuple(
+        RecordedEpisode(
+            one.digest if has_numbers and alike[one.digest] == 1 else digest,
+            *(one.listed.index, one.steps, one.task, one.listed.rows),
+            videos={camera: span for camera, (span, _) in cameras.items()},
+            digest=digest,
         )
-    try:
-        return Info.model_validate(about)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise InputError(f"In {path}, {'.'.join(map(str, problem['loc']))} is wrong: {problem['msg']}.") from None
+        for one, cameras, digest in zip(found, footage, digests, strict=True)
+    )
 
 
-def _fill(root: Path, name: str, template: str | None, **values: object) -> str:
-    """Not `str.format`, with which a template could reach into Python's objects."""
-    try:
-        path = re.sub(FIELD, lambda found: format(values[found[1]], found[2] or ""), template or "{}")
-        if "{" in path or "\0" in path:
-            raise ValueError
-    except (KeyError, ValueError):
-        raise InputError(
-            f"In {root / INFO}, {name} is {template!r:.200}, but may only have the fields {', '.join(values)}."
-        ) from None
-    if posixpath.normpath(path).partition("/")[0] in ("", ".."):
-        raise InputError(
-            f"In {root / INFO}, {name} leads to {path:.200}, which is outside the data set's folder. rlhp reads only "
-            "what is inside it: move the files there, and mend the template."
-        )
-    return posixpath.normpath(path)
-
-
-def _task(tasks: Any) -> str:
-    """Some sets list remarks, such as "valid", after the task."""
-    first = tasks[0] if isinstance(tasks, list) and tasks else tasks
-    return first[:2000] if isinstance(first, str) else ""
-
-
-def _list_v2(root: Path, info: Info) -> Iterator[Listed]:
-    def place(name: str, index: int, **more: str) -> str:
-        """NVIDIA's sample has the episode's number where its chunk's belongs."""
-        chunk = index // info.chunks_size
-        path = _fill(root, name, getattr(info, name), episode_chunk=chunk, episode_index=index, **more)
-        mended = re.sub(r"chunk-\d+", f"chunk-{chunk:03}", path)
-        return path if (root / path).exists() or not (root / mended).exists() else mended
-
-    cameras = info.named(".*", "video")
-    with archives.reading(path := root / "meta" / "episodes.jsonl"):
-        for row in (json.loads(line) for line in _text(path).split("\n") if line.strip()):
-            index = int(row["episode_index"])
-            videos = {camera: (place("video_path", index, video_key=camera), -np.inf, np.inf) for camera in cameras}
-            yield Listed(index, _task(row.get("tasks")), place("data_path", index), videos)
-
-
-def _list_v3(root: Path, info: Info) -> Iterator[Listed]:
-    cameras, where = info.named(".*", "video"), ("chunk_index", "file_index")
-    needed = ["episode_index", "tasks", *(f"data/{key}" for key in where)]
-    needed += [f"videos/{camera}/{key}" for camera in cameras for key in (*where, "from_timestamp", "to_timestamp")]
-
-    def place(name: str, row: Mapping[str, Any], prefix: str, **more: str) -> str:
-        return _fill(root, name, getattr(info, name), **{key: int(row[f"{prefix}/{key}"]) for key in where}, **more)
-
-    for path in sorted(root.glob("meta/episodes/*/[!.]*.parquet")):
-        with archives.reading(path):
-            for row in lerobot_rows.read_table(path, needed).to_pylist():
-                videos = {
-                    camera: (
-                        place("video_path", row, f"videos/{camera}", video_key=camera),
-                        float(row[f"videos/{camera}/from_timestamp"]),
-                        float(row[f"videos/{camera}/to_timestamp"]),
-                    )
-                    for camera in cameras
-                }
-                yield Listed(int(row["episode_index"]), _task(row["tasks"]), place("data_path", row, "data"), videos)
-
-
-def _with_rows(
-    root: Path, info: Info, listed: list[Listed], problems: Problems, track: Track
-) -> list[tuple[Listed, RecordedEpisode]]:
+def _with_rows(root: Path, info: Info, listed: list[Listed], problems: Problems, track: Track) -> list[Rows]:
     found, first, rows = [], None, lerobot_rows.RowReader(root, info.columns)
+    tasks = lerobot_listing.read_tasks(root)
     for one in track(listed, len(listed), "Reading rows"):
-        clip = rows.clip(one.rows, one.index) if (root / one.rows).is_file() else None
+        if (unfinished := lerobot_rows.is_unfinished(root / one.rows)) and info.codebase_version != "v3.0":
+            problems.add("file", UNFINISHED, one.rows)
+        clip = rows.clip(one.rows, one.index) if (root / one.rows).is_file() and not unfinished else None
         if clip is None:
             problems.add("episode", "with no rows on this disk, and left out", one.index)
         elif not lerobot_rows.is_finite(clip):
@@ -187,34 +83,46 @@ def _with_rows(
         elif lerobot_rows.shapes(clip) != lerobot_rows.shapes(first := first or clip):
             raise InputError(f"In {root / one.rows}, episode {one.index} has other shapes than the episodes before it.")
         else:
-            found.append((one, lerobot_rows.mark(clip), len(clip)))
+            named, times = (rows.bookkeeping(one.rows, one.index, key).tolist() for key in ("task_index", "timestamp"))
+            task = tasks.get(Counter(named).most_common(1)[0][0]) if named else None
+            steady = times and abs((times[-1] - times[0]) * info.fps - (len(clip) - 1)) < 0.5
+            found.append(Rows(one, lerobot_rows.mark(clip), len(clip), task or one.task, times[0] if steady else None))
     if first is None:
         raise InputError(f"{root} has no episode that can be used. {problems} Check that its download has finished.")
-    keys = distinct(mark for _, mark, _ in found)
-    return [(one, RecordedEpisode(next(keys), one.index, steps, one.task, one.rows)) for one, _, steps in found]
+    return found
 
 
-def _cameras_with_files(root: Path, info: Info, listed: list[Listed], problems: Problems) -> list[str]:
-    files = defaultdict(set)
-    for one in listed:
-        for camera, (name, _, _) in one.videos.items():
-            files[camera].add(name)
-    cameras = [camera for camera, names in files.items() if any((root / name).exists() for name in names)]
-    for camera in sorted(set(files) - set(cameras)):
+def _footage(
+    root: Path, info: Info, listed: list[Listed], found: Sequence[Rows], problems: Problems, track: Track
+) -> list[dict[str, tuple[VideoSpan, bytes]]]:
+    """For each episode and camera, its frames and their checksums."""
+    cameras = [one for one in info.cameras if any((root / each.videos[one].path).exists() for each in listed)]
+    for camera in sorted(set(info.cameras) - set(cameras)):
         problems.add("camera", f"with all {len(listed):,} videos missing, and left out", camera)
-    return cameras
+    names = {one.listed.videos[camera].path for one in found for camera in cameras}
+    timed = timings(root, sorted(name for name in names if (root / name).exists()), problems, track)
+    footage: list[dict[str, tuple[VideoSpan, bytes]]] = [{} for _ in found]
+    for camera in cameras:
+        wrong = lerobot_listing.wrong_claims(root, listed, camera, slack=1.5 / info.fps)
+        for one, seen in zip(found, footage, strict=True):
+            path = root / (stretch := one.listed.videos[camera]).path
+            if not path.exists():
+                problems.add("video", f"of {camera} missing, of these episodes", one.listed.index)
+            elif one.listed.index in wrong:
+                problems.add("video", f"of {camera} also listed for another episode, and left out", one.listed.index)
+            elif (timing := timed.get(stretch.path)) and (frames := _frames(one, stretch, timing, info.fps, problems)):
+                seconds = float(timing.times[frames.start]) if frames.start else 0
+                span = VideoSpan(stretch.path, path.stat().st_size, len(frames), info.fps, seconds)
+                seen[camera] = span, timing.checksums[frames].tobytes()
+    return footage
 
 
-def _span(
-    root: Path, info: Info, one: Listed, camera: str, timed: Mapping[str, Timing], steps: int, problems: Problems
-) -> VideoSpan | None:
-    name, start, end = one.videos[camera]
-    if name not in timed:
-        if not (root / name).exists():
-            problems.add("video", f"of {camera} missing, of these episodes", one.index)
-        return None
-    first, last = np.searchsorted(timed[name].times, np.array([start, end]) - 0.5 / info.fps).tolist()
-    if not problems.fits(last - first, steps, f"episode {one.index} in {name}"):
-        return None
-    seconds = float(timed[name].times[first]) if first else 0
-    return VideoSpan(name, (root / name).stat().st_size, min(last - first, steps), info.fps, seconds)
+def _frames(rows: Rows, stretch: Stretch, timing: Timing, fps: float, problems: Problems) -> range | None:
+    """As in LeRobot's loader, a row's frame is the one at the stretch's start plus the row's timestamp."""
+    first, last = np.searchsorted(timing.times, np.array([stretch.start, stretch.end]) - 0.5 / fps).tolist()
+    name, late = f"episode {rows.listed.index} in {stretch.path}", max(stretch.start, 0) + (rows.first_time or 0)
+    start = int(np.searchsorted(timing.times, late - 0.5 / fps))
+    if rows.first_time is not None and last - first > rows.steps + 1 and first <= start <= last - rows.steps:
+        problems.add("video", "longer than the rows, and cut by their timestamps", name)
+        return range(start, start + rows.steps)
+    return range(first, min(last, first + rows.steps)) if problems.fits(last - first, rows.steps, name) else None

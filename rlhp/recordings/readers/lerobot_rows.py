@@ -1,6 +1,8 @@
 """An episode's states, actions and pictures, from a LeRobot data set's Parquet files."""
 
+import contextlib
 import functools
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,9 +16,26 @@ from rlhp.storage.clips import spread
 from rlhp.types import Clip
 
 INDEX = "episode_index"
+MAGIC = b"PAR1"  # at both ends of a file
 
 
-def read_table(path: Path, columns: Sequence[str], *, also: Sequence[str] = (), episode: int | None = None) -> Any:
+def is_unfinished(path: Path) -> bool:
+    """A Parquet file's index is written last, and without it nothing can be read."""
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        start, size = file.read(len(MAGIC)), file.seek(0, os.SEEK_END)
+        file.seek(max(size - len(MAGIC), len(MAGIC)))
+        return MAGIC.startswith(start) and file.read() != MAGIC
+    return False
+
+
+def read_table(
+    path: Path,
+    columns: Sequence[str],
+    *,
+    optional: Sequence[str] = (),
+    also: Sequence[str] = (),
+    episode: int | None = None,
+) -> Any:
     """`also` must be in the file too, but is not read."""
     import pyarrow.parquet
 
@@ -25,6 +44,7 @@ def read_table(path: Path, columns: Sequence[str], *, also: Sequence[str] = (), 
             raise InputError(
                 f"{path} lacks the column {lacking[0]}, which the data set needs. Download or write the file again."
             )
+        columns = [*columns, *(name for name in optional if name in file.schema_arrow.names)]
         groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
         parts = (group.column(at) for group in groups for at in range(group.num_columns))
         size = sum(one.total_uncompressed_size for one in parts if one.path_in_schema.startswith(tuple(columns)))
@@ -46,8 +66,14 @@ class RowReader:
     def _read(self, name: str) -> dict[str, np.ndarray]:
         columns, path = self._columns, self._root / name
         wanted = [INDEX, *columns.observations, *columns.actions, *filter(None, [columns.reward])]
-        table = read_table(path, wanted, also=columns.images)
-        return {key: _numbers(table[key], f"In {path}, {key}") for key in wanted}
+        table = read_table(path, wanted, optional=(kept := ("timestamp", "task_index", "index")), also=columns.images)
+        found = {key: _numbers(table[key], f"In {path}, {key}", float) for key in kept if key in table.column_names}
+        return found | {key: _numbers(table[key], f"In {path}, {key}") for key in wanted}
+
+    def bookkeeping(self, name: str, index: int, column: str) -> np.ndarray:
+        """An episode's `timestamp`, `task_index` or `index`, which is empty if the file has no such column."""
+        arrays = self._arrays(name)
+        return arrays[column][arrays[INDEX][:, 0] == index, 0] if column in arrays else np.empty(0)
 
     def clip(self, name: str, index: int) -> Clip | None:
         """There are T rows for T steps, so the last observation stands in for the one after it."""
@@ -66,7 +92,7 @@ class RowReader:
         return [one["bytes"] for one in read_table(self._root / name, [camera], episode=index)[camera].to_pylist()]
 
 
-def _numbers(column: Any, name: str) -> np.ndarray:
+def _numbers(column: Any, name: str, dtype: type = np.float32) -> np.ndarray:
     """(rows, features), from numbers, or from lists of a fixed or a free length."""
     import pyarrow.compute
 
@@ -80,7 +106,7 @@ def _numbers(column: Any, name: str) -> np.ndarray:
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} holds {values.type}, not numbers. Write the file again.")
     with np.errstate(over="ignore"):
-        return array.astype(np.float32).reshape(len(column), len(array) // max(len(column), 1) if len(column) else 1)
+        return array.astype(dtype).reshape(len(column), len(array) // max(len(column), 1) if len(column) else 1)
 
 
 def _arrays(clip: Clip) -> list[np.ndarray]:

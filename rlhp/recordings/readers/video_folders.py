@@ -1,32 +1,49 @@
-"""A folder of videos: each one an episode, or the video of an episode in a file beside it."""
+"""A folder of videos: each one an episode, or the video of an episode from elsewhere."""
 
+import hashlib
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from rlhp.errors import InputError, some
+from rlhp.errors import InputError
 from rlhp.exchange.episodes import MOST_EPISODES
+from rlhp.recordings.readers.video_matching import match
 from rlhp.recordings.readers.video_reports import Problems, timings
-from rlhp.storage.catalog import Dataset, RecordedEpisode, VideoSpan, digest_of, distinct
+from rlhp.storage.catalog import Dataset, RecordedEpisode, VideoSpan, digest_of
 from rlhp.types import Track
-from rlhp.video.reader import is_video
+from rlhp.video.probe import SUFFIXES, is_video
 
 CAMERA = "video"
-MARK_BYTES = 2**16  # at each end of a file, by which it is known under any name
 
 
-def videos_in(folder: Path) -> list[str]:
-    """In folders below it too, with 2 before 10. Hidden files and rlhp's own runs and exports are passed over."""
+def videos_in(folder: Path, problems: Problems | None = None, read: Container[Path] = ()) -> list[str]:
+    """In folders below it too, with 2 before 10. `read` are other files there that the import takes."""
     found: list[str] = []
-    for place, folders, names in os.walk(folder):
+
+    def pass_over(noun: str, trouble: str, path: Path) -> None:
+        if problems:
+            problems.add(noun, trouble, path.relative_to(folder))
+
+    def unlisted(error: OSError) -> None:
+        pass_over("folder", "not open to reading, and left out", Path(error.filename))
+
+    for place, folders, names in os.walk(folder, onerror=unlisted):
         if {"run.db", "rlhp.json"} & set(names):
+            pass_over("folder", "with a run or an export, and left out", Path(place))
             folders.clear()
             continue
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
-        found += (str(Path(place, name).relative_to(folder)) for name in names if is_video(name))
+        for name in sorted(folders):
+            if name.startswith((".", "__MACOSX")) or Path(place, name).is_symlink():
+                pass_over("folder", "hidden or only a link, and left out", Path(place, name))
+                folders.remove(name)
+        for path in (Path(place, name) for name in sorted(names) if not name.startswith(".")):
+            if is_video(path.name):
+                found.append(str(path.relative_to(folder)))
+            elif path not in read:
+                pass_over("file", f"not named {', '.join(SUFFIXES)}, and left out", path)
         if len(found) > MOST_EPISODES:
             raise InputError(f"{folder} has over the limit of {MOST_EPISODES:,} videos. Give a folder inside it.")
     return sorted(found, key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name))
@@ -38,11 +55,17 @@ def episode_file_in(folder: Path) -> Path | None:
 
 
 def read_videos(folder: Path, names: Sequence[str], problems: Problems, track: Track) -> Dataset:
-    spans = _spans(folder, names, problems, track)
-    keys, called = distinct(_mark(folder / name) for name in spans), _episode_names(names)
+    """Of files with the same content, the one that is nearest the top stands for all."""
+    spans, first = _spans(folder, names, problems, track), dict[str, str]()
+    for name in track(sorted(spans, key=lambda name: name.count(os.sep)), len(spans), "Reading videos"):
+        if (original := first.setdefault(_digest(folder / name), name)) != name:
+            problems.add("video", "the same as another, and counted once", f"{name} (as {original})")
+    keys = {name: key for key, name in first.items()}
+    called = _episode_names([name for name in names if name in keys or name not in spans])
     episodes = (
-        RecordedEpisode(key, called[name], span.frames, videos={CAMERA: span})
-        for key, (name, span) in zip(keys, spans.items(), strict=True)
+        RecordedEpisode(keys[name], called[name], span.frames, videos={CAMERA: span}, digest=keys[name])
+        for name, span in spans.items()
+        if name in keys
     )
     return Dataset("videos", str(folder), tuple(episodes))
 
@@ -51,7 +74,8 @@ def read_videos_of(
     episodes: Sequence[RecordedEpisode], folder: Path, names: Sequence[str], problems: Problems, track: Track
 ) -> Dataset:
     """A video may have a frame more than its episode has steps: the last observation's."""
-    matched, spans, found = _match(episodes, names, folder), _spans(folder, names, problems, track), []
+    spans, found = _spans(folder, names, problems, track), []
+    matched = match(episodes, {name: spans[name].frames if name in spans else None for name in names}, folder, problems)
     for episode in episodes:
         if (name := matched.get(episode.key)) is None:
             problems.add("video", "missing, of these episodes", episode.name)
@@ -72,11 +96,9 @@ def _spans(folder: Path, names: Sequence[str], problems: Problems, track: Track)
     }
 
 
-def _mark(path: Path) -> str:
+def _digest(path: Path) -> str:
     with path.open("rb") as file:
-        start, size = file.read(MARK_BYTES), file.seek(0, os.SEEK_END)
-        file.seek(max(size - MARK_BYTES, 0))
-        return digest_of(start, file.read(), str(size).encode())
+        return digest_of(hashlib.file_digest(file, "sha256").digest())
 
 
 def _episode_names(names: Sequence[str]) -> dict[str, str]:
@@ -94,17 +116,3 @@ def _stem(path: Path) -> str:
 
 def _bare(path: Path) -> str:
     return str(path.with_suffix(""))
-
-
-def _match(episodes: Sequence[RecordedEpisode], names: Sequence[str], folder: Path) -> dict[str, str]:
-    """By the last number in each name, or else in order, if there are as many of each."""
-    numbers = [int(found[-1]) if (found := re.findall(r"\d{1,18}", Path(name).stem)) else None for name in names]
-    by_number = {episode.name: episode.key for episode in episodes}
-    if len(set(numbers)) == len(names) and set(numbers) <= set(by_number):
-        return {by_number[number or 0]: name for number, name in zip(numbers, names, strict=True)}
-    if len(names) == len(episodes):
-        return {episode.key: name for episode, name in zip(episodes, names, strict=True)}
-    raise InputError(
-        f"{folder} has {len(names):,} videos for {len(episodes):,} episodes, and their names do not say which is "
-        f"which: {some(names)}. End each name with its episode's number, counting from 0, as in episode_0.mp4."
-    )

@@ -1,18 +1,18 @@
 """What was wrong with a data set's files. They are counted and named, and the rest goes on."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from rlhp.errors import some
+from rlhp.storage.catalog import PassedOver
 from rlhp.subprocesses import cores
 from rlhp.types import Track
 from rlhp.video.ffmpeg import Unreadable
-from rlhp.video.reader import Timing, timing
+from rlhp.video.probe import Timing, timing
 
-log = logging.getLogger(__name__)
+MOST_NAMED = 20
 
 
 class Problems:
@@ -30,15 +30,15 @@ class Problems:
             self.add("video", f"of another length than the rows, {fate}", f"{name} ({frames:,} frames, {steps:,} rows)")
         return usable
 
-    def __str__(self) -> str:
-        return "\n".join(
-            f"{len(names):,} {noun}{'s' if len(names) > 1 else ''} {trouble}: {some(names)}."
-            for (noun, trouble), names in self._found.items()
-        )
+    def listed(self) -> tuple[PassedOver, ...]:
+        return tuple(PassedOver(*kind, len(names), some(names, MOST_NAMED)) for kind, names in self._found.items())
 
-    def report(self) -> None:
-        for line in str(self).splitlines():
-            log.warning("%s", line)
+    def __str__(self) -> str:
+        return "\n".join(map(in_words, self.listed()))
+
+
+def in_words(one: PassedOver) -> str:
+    return f"{one.count:,} {one.noun}{'s' if one.count > 1 else ''} {one.trouble}: {one.names}."
 
 
 def timings(root: Path, names: Sequence[str], problems: Problems, track: Track) -> dict[str, Timing]:
