@@ -33,7 +33,7 @@ def test_a_run_is_the_same_wherever_its_copies_are_and_whatever_they_share(tmp_p
 
 @pytest.mark.parametrize(
     ("env", "isolation"),
-    [(odd_toys.SharedAndWild, "stepping one copy changes another"), (toys.Wild, None), (toys.Fuse, None)],
+    [(odd_toys.SharedAndWild, "stepping one instance changes another"), (toys.Wild, None), (toys.Fuse, None)],
 )
 def test_shared_state_is_found_without_a_seed_too(env, isolation):
     assert inspect_env(EnvFactory.of(quick(env=env))).isolation == isolation
@@ -41,7 +41,7 @@ def test_shared_state_is_found_without_a_seed_too(env, isolation):
 
 def test_sharing_one_process_is_refused_where_it_would_be_wrong(run):
     flags = "--env", "odd_toys:Shared", "--labeler", "synthetic", "--set", "subprocesses=false"
-    assert "needs a process for each copy" in refusal(inline("train", run, *flags))
+    assert "needs a process for each parallel environment" in refusal(inline("train", run, *flags))
     assert not run.exists()
 
 
@@ -123,4 +123,4 @@ def test_no_process_outlives_a_kill(run, killed):
         if killed == "copy":
             copies[1].send_signal(signal.SIGKILL)
             assert trainer.wait() == 1 and "Traceback" not in trainer.stderr and "WARN" not in trainer.stderr
-            assert "The process of one of the environment's copies ended" in trainer.stderr
+            assert "The process of a parallel environment ended" in trainer.stderr

@@ -86,7 +86,7 @@ def _row(one: Ranked, rank: int, with_task: bool) -> dict[str, Any]:
         "rank": rank,
         "name": str(one.name),
         "score": f"{one.score:+z.1f} ± {one.std:.1f}",
-        "task": one.task * with_task,
+        "note": " · ".join(filter(None, ["No video" * (not one.has_video), one.task * with_task])),
     }
     return shown | {"key": one.key, "verdict": one.verdict, "proposed": one.proposed}
 

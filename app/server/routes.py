@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -30,6 +31,7 @@ from rlhp.video.probe import is_damaged
 
 WEB = Path(__file__).parent.parent / "web"
 PATIENCE_SECONDS = 3.0  # with a busy database; the tab then says so, and tries again
+REFIT_SECONDS = 20.0
 LONGEST_BODY = 500_000
 BOOT = secrets.token_hex(4)  # tells this server from the next, which will not know the buttons that it has drawn
 NO_STORE = {"Cache-Control": "no-store"}
@@ -106,15 +108,20 @@ def _video(request: Request) -> Response:
         why = f"No video: {failure.rstrip('.') if _is_owner(request) else 'filming it failed'}."
     if why is None:
         videos.request(wanted)
-    return PlainTextResponse(why or "Being filmed…", 404, NO_STORE)
+    return PlainTextResponse(
+        why or ("Cutting the video…" if isinstance(wanted, str) else "Being filmed…"), 404, NO_STORE
+    )
 
 
 def _drop_list(request: Request) -> Response:
     if not _is_owner(request):
         raise HTTPException(403, "Only the run's owner sees its ranking.")
     with (folder := run_of(request).folder).connect() as db:
-        if not is_current(db, folder.read_config()):
-            raise HTTPException(409, "The ranking is being worked out again. Try again in a moment.")
+        deadline = time.monotonic() + REFIT_SECONDS
+        while not is_current(db, folder.read_config()):  # as just after a verdict
+            if time.monotonic() > deadline:
+                raise HTTPException(409, "The ranking is being worked out again. Try again in a moment.")
+            time.sleep(0.2)
         text = score_files.drop_list(ranking.worst_first(db))
     saved_as = {"Content-Disposition": f"attachment; filename={score_files.DROP_LIST}"}
     return PlainTextResponse(text.encode(errors="surrogateescape"), headers=NO_STORE | saved_as)

@@ -175,7 +175,7 @@ def _show_highlights(viewer: Viewer) -> None:
         st.info("The clips that the reward model rates highest and lowest appear once it has been fitted.")
         return
     st.caption(
-        "Under each clip is the learned reward for each step, with the ensemble's spread as a band, all on one scale. "
+        "Under each clip is the learned reward for each step, with its uncertainty as a band, all on one scale. "
         "If it pays well for something that you would not praise, the agent will learn that: "
         "mark that stretch as bad, or check Review."
     )

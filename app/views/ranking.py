@@ -31,18 +31,22 @@ def _show_headline(viewer: Viewer) -> None:
         stale = summary is None or summary.confidence is None or not is_current(db, config)
         is_idle = progress.activity == "awaiting data" or not viewer.folder.has_trainer()
         job = folders.refresh(viewer.folder, basis) if stale and is_idle and labels.totals(db)[0] else None
+        dropped = 0 if stale else sum(one.drop for one in ranking.worst_first(db))
         passed = sum(one.count for dataset in catalog.datasets(db).values() for one in dataset.passed_over)
     if job and job.failure:
         literal(f"This ranking is out of date, and a download has no scores. {job.failure}", bold=True)
     elif job and job.running:
         literal("This ranking is out of date, and is being worked out again…", bold=True)
+    elif stale and summary and summary.complete and progress.steps < progress.step_budget:
+        literal("This ranking is out of date until the episodes have been read.", bold=True)
     else:
         literal(headline(summary) if summary else "The episodes appear once they have been read.", bold=True)
     facts = [
         tally(progress.labels, progress.label_budget, "labels"),
         tally(progress.steps, progress.step_budget, progress.unit),
     ]
-    facts = facts[: 1 if summary and summary.complete else 2] + [f"{passed:,} passed over (see Folders)"] * bool(passed)
+    facts = facts[: 1 + (progress.steps < progress.step_budget)] + [f"{dropped:,} to drop (see below)"] * bool(dropped)
+    facts += [f"{passed:,} missing or left out (see Folders)"] * bool(passed)
     literal(" · ".join([*facts, standing(progress, beside_resume_button=bool(viewer.resume))]), faint=True)
     if viewer.resume:
         viewer.resume(viewer)

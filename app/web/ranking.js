@@ -20,6 +20,7 @@ const VIEW = `
         <option value="video">With video</option>
       </select>
     </div>
+    <div class="titles" aria-hidden="true"><span>Rank</span><span>Episode</span><span>Score</span></div>
     <ol></ol>
     <div class="bar">
       <span class="count"></span>
@@ -56,6 +57,7 @@ export function mount(root, { run, name }) {
   const asked = { tab: newId(), name, find: "", order: "worst", page: 0, shown: null, selected: null };
   let reply = { rows: [] };
   let [video, filmed, timer, turn, mounted] = [null, null, null, 0, true];
+  let busy = false; // with these rows, which then keep their places
   const drawn = {};
   const hasChanged = (part, content) => drawn[part] !== (drawn[part] = JSON.stringify(content));
   const say = (text) => ($(".said").textContent = text);
@@ -75,8 +77,9 @@ export function mount(root, { run, name }) {
     if (found) {
       if (drawn.trouble) say((drawn.trouble = ""));
       reply = found;
-      Object.assign(asked, { page: found.page, shown: found.rows.map(({ key }) => key) });
-      if (!found.detail && found.rows.length) return choose(found.rows[0].key);
+      Object.assign(asked, { page: found.page, shown: busy ? found.rows.map(({ key }) => key) : null });
+      const first = found.rows[0]?.key;
+      if (!found.detail && first) return show(first);
     } else if (outbox.entries().length) {
       const [title] = explain(response && !response.ok ? await troubleOf(response) : { kind: "offline" });
       say((drawn.trouble = `${title}. Your verdicts are kept in this browser, and will be sent.`));
@@ -86,11 +89,18 @@ export function mount(root, { run, name }) {
   }
 
   function ask(changes) {
+    busy = false;
     Object.assign(asked, { shown: null, ...changes });
     sync();
   }
 
   function choose(key) {
+    busy = true;
+    asked.shown = reply.rows.map((row) => row.key);
+    show(key);
+  }
+
+  function show(key) {
     asked.selected = key;
     draw();
     root.querySelector('[aria-current="true"]')?.scrollIntoView({ block: "nearest", container: "nearest" });
@@ -104,7 +114,7 @@ export function mount(root, { run, name }) {
 
   /** Only on the episode that is on screen, so that a key that is pressed early decides nothing unseen. */
   function act(action) {
-    if (!reply.detail || reply.detail.key !== asked.selected) return;
+    if (!reply.detail || reply.detail.key !== asked.selected) return say("Not counted: that episode was not on screen yet.");
     outbox.add(action);
     const word = { keep: "Kept", drop: "Dropped", undecided: "Undecided" }[action.verdict];
     if (word) say(`${word}: episode ${reply.detail.name}.`);
@@ -123,10 +133,10 @@ export function mount(root, { run, name }) {
     if (detail?.key === asked.selected) drawDetail(detail);
   }
 
-  function drawRow({ key, rank, name, task, score, verdict, proposed }) {
-    const fate = verdict === "undecided" ? (proposed ? "drop?" : "") : verdict;
-    const cells = Object.entries({ rank, name, score, fate, task }).map(([className, textContent]) => make("span", { className, textContent }));
-    const button = make("button", { className: verdict === "keep" ? "good" : "bad" }, ...cells);
+  function drawRow({ key, rank, name, note, score, verdict, proposed }) {
+    const fate = verdict === "undecided" ? (proposed ? "proposed" : "") : verdict;
+    const cells = Object.entries({ rank, name, score, fate, note }).map(([className, textContent]) => make("span", { className, textContent }));
+    const button = make("button", { className: { keep: "good", drop: "bad" }[verdict] ?? "" }, ...cells);
     button.dataset.key = key;
     return make("li", {}, button);
   }
@@ -174,7 +184,7 @@ export function mount(root, { run, name }) {
     else commands[command]?.();
   };
   $("input").oninput = ({ target }) => ask({ find: target.value, page: 0, selected: null });
-  $("input").onkeydown = ({ key, target }) => key === "Enter" && target.blur();
+  $("input").addEventListener("keydown", ({ key, target }) => key === "Enter" && target.blur());
   $(".order").onchange = ({ target }) => (target.blur(), ask({ order: target.value, page: 0, selected: null }));
   $(".speed").onchange = ({ target }) => (target.blur(), video && (video.playbackRate = target.value));
 

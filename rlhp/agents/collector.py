@@ -37,10 +37,10 @@ class Collector:
         self._spare: Recorder | None = None
         self._detours: deque[Clip] = deque(maxlen=DETOURS_KEPT)
         self._opened: list[ParallelEnvs] = [
-            copies := make_envs(env_factory, env_info, n_envs(config), config.subprocesses)
+            parallel := make_envs(env_factory, env_info, n_envs(config), config.subprocesses)
         ]
-        self.buffer.recorders = [Recorder(env, self._rng, on_end=self.buffer.add) for env in copies.envs]
-        self.env = RewardVecEnv(self.buffer.recorders, copies.begin_steps, counter)
+        self.buffer.recorders = [Recorder(env, self._rng, on_end=self.buffer.add) for env in parallel.envs]
+        self.env = RewardVecEnv(self.buffer.recorders, parallel.begin_steps, counter)
         if self.kept_steps < env_info.episode_steps:
             self.env.listeners.append(lambda _: self.buffer.split_long(self.kept_steps, self.clip_steps))
         self.seed = int(self._rng.integers(2**30))  # for the learner
@@ -82,7 +82,7 @@ class Collector:
         return {"actions": actions, "new_obs": observations, "rewards": rewards, "dones": dones, "infos": infos}
 
     def begin_training(self) -> None:
-        """The learner is about to reset every copy, so keep what was explored in them."""
+        """The learner is about to reset every environment, so keep what was explored in them."""
         self.env.mode = Mode.TRAIN
         for recorder in self.buffer.recorders:
             if recorder.episode.kept >= self.clip_steps:
@@ -114,5 +114,5 @@ class Collector:
         return self._spare.play(act, steps=steps, seed=seed)
 
     def close(self) -> None:
-        for copies in self._opened:
-            copies.close()
+        for parallel in self._opened:
+            parallel.close()

@@ -52,23 +52,23 @@ def play_episodes(
     """Whole episodes, a batch at a time. Unless told to `keep` their observations, memory stays flat."""
     costly = env_info.isolation or env_info.make_seconds > SLOW_MAKE_SECONDS
     count = min(cores() if costly else SIDE_BY_SIDE, len(seeds))
-    with closing(make_envs(env_factory, env_info, count)) as copies:
-        recorders = [Recorder(env, np.random.default_rng(0)) for env in copies.envs]
+    with closing(make_envs(env_factory, env_info, count)) as parallel:
+        recorders = [Recorder(env, np.random.default_rng(0)) for env in parallel.envs]
         for first in range(0, len(seeds), count):
             playing = recorders[: len(seeds) - first]
             for env, seed in zip(playing, seeds[first:], strict=False):
                 env.reset(seed=seed)
-            _play_out(policy, copies, playing, deterministic=deterministic, keep=keep)
+            _play_out(policy, parallel, playing, deterministic=deterministic, keep=keep)
             yield from (env.episode for env in playing)
 
 
-def _play_out(policy: Policy, copies: ParallelEnvs, envs: list[Recorder], *, deterministic: bool, keep: bool) -> None:
+def _play_out(policy: Policy, parallel: ParallelEnvs, envs: list[Recorder], *, deterministic: bool, keep: bool) -> None:
     state, starting = None, np.ones(len(envs), bool)
     while running := [index for index, env in enumerate(envs) if not env.episode.over]:
         observations: Observations = stack([env.episode.observations[-1] for env in envs])
         actions, state = policy.predict(observations, state, starting, deterministic)
         starting = np.zeros(len(envs), bool)
-        copies.begin_steps(actions, running)
+        parallel.begin_steps(actions, running)
         for index in running:
             _note_success(envs[index].episode, envs[index].step(actions[index])[-1])
             if not keep:

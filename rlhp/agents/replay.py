@@ -31,7 +31,7 @@ FIELDS = ("observations", "next_observations", "actions", "rewards", "dones", "t
 
 
 class RelabelledBuffer:
-    """SB3 stores (rows, copies, ...), with images' channels first and continuous actions scaled to [-1, 1]."""
+    """SB3 stores (rows, n_envs, ...), with images' channels first and continuous actions scaled to [-1, 1]."""
 
     def __init__(self, model: OffPolicyAlgorithm, view: AgentView) -> None:
         self._buffer: Any = model.replay_buffer
@@ -55,17 +55,17 @@ class RelabelledBuffer:
 
     def add_episodes(self, episodes: Sequence[Clip]) -> None:
         """Laid end to end and dealt out, a stretch to each copy. They take half of the buffer at most."""
-        copies = self._buffer.n_envs
+        n_envs = self._buffer.n_envs
         before, actions, after = map(concatenate, zip(*map(transitions, episodes), strict=True))
         terminated = np.concatenate(list(map(terminations, episodes)))
         dones = np.isin(np.arange(1, len(actions) + 1), np.cumsum(list(map(len, episodes))))
-        rows = min(len(actions) // copies, self._buffer.buffer_size // 2)
+        rows = min(len(actions) // n_envs, self._buffer.buffer_size // 2)
         self.cut()
-        for at in np.arange(len(actions) - rows * copies, len(actions)).reshape(copies, rows).T:
+        for at in np.arange(len(actions) - rows * n_envs, len(actions)).reshape(n_envs, rows).T:
             infos = [{"TimeLimit.truncated": one} for one in dones[at] & ~terminated[at]]
             self.add(
                 Transition(
-                    tree_index(before, at), actions[at], tree_index(after, at), np.zeros(copies), dones[at], infos
+                    tree_index(before, at), actions[at], tree_index(after, at), np.zeros(n_envs), dones[at], infos
                 )
             )
         self.cut()
@@ -76,7 +76,7 @@ class RelabelledBuffer:
         return float(np.sqrt(np.square(rewards, dtype=float).mean())) if rewards.size else 0
 
     def cut(self) -> None:
-        """The copies are about to be reset, so an n-step return must not run on from the newest row."""
+        """The environments are about to be reset, so an n-step return must not run on from the newest row."""
         buffer, newest = self._buffer, self._buffer.pos - 1
         if buffer.size():
             buffer.timeouts[newest, buffer.dones[newest] == 0] = 1
@@ -100,7 +100,7 @@ class RelabelledBuffer:
         return channels_first(self._view.observe(observations), self._transposed)
 
     def _raw(self, stored: Observations) -> Observations:
-        """(rows * copies, ...), as the environment gave them."""
+        """(rows * n_envs, ...), as the environment gave them."""
         raw = {}
         for key, part in self._parts.items():
             array = stored if key is None else stored[key]

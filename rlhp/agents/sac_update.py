@@ -34,27 +34,27 @@ class Batch:
     discounts: Tensor  # (steps, 1): of the value from there on, which is 0 after a termination
 
 
-def n_step_batch(buffer: Any, rows: np.ndarray, copies: np.ndarray, *, gamma: float, n_steps: int) -> Batch:
+def n_step_batch(buffer: Any, rows: np.ndarray, envs: np.ndarray, *, gamma: float, n_steps: int) -> Batch:
     """From one of SB3's buffers. A return stops at an episode's end, and at the newest row."""
-    ahead, copy = (rows[:, None] + np.arange(n_steps)) % buffer.buffer_size, copies[:, None]
-    stops = (buffer.dones[ahead, copy] + buffer.timeouts[ahead, copy] > 0) | (
+    ahead, env = (rows[:, None] + np.arange(n_steps)) % buffer.buffer_size, envs[:, None]
+    stops = (buffer.dones[ahead, env] + buffer.timeouts[ahead, env] > 0) | (
         (ahead + 1) % buffer.buffer_size == buffer.pos
     )
     stops[:, -1] = True
     count = stops.argmax(1) + 1
     last = (rows + count - 1) % buffer.buffer_size
     weights = gamma ** np.arange(n_steps) * (np.arange(n_steps) < count[:, None])
-    returns = (weights * buffer.rewards[ahead, copy]).sum(1)
-    discounts = gamma**count * (1 - buffer.dones[last, copies] * (1 - buffer.timeouts[last, copies]))
+    returns = (weights * buffer.rewards[ahead, env]).sum(1)
+    discounts = gamma**count * (1 - buffer.dones[last, envs] * (1 - buffer.timeouts[last, envs]))
 
     def tensor(array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(buffer.device, torch.float32)
 
     return Batch(
-        tree_map(lambda array: tensor(array[rows, copies]), buffer.observations),
-        tensor(buffer.actions[rows, copies]),
+        tree_map(lambda array: tensor(array[rows, envs]), buffer.observations),
+        tensor(buffer.actions[rows, envs]),
         tensor(returns[:, None]),
-        tree_map(lambda array: tensor(array[last, copies]), buffer.next_observations),
+        tree_map(lambda array: tensor(array[last, envs]), buffer.next_observations),
         tensor(discounts[:, None]),
     )
 
@@ -118,8 +118,8 @@ class FastSAC(SAC):
         recent = min(RECENT_STEPS // buffer.n_envs + 1, buffer.size())
         reach = np.where(np.random.random(size) < RECENT_SHARE, recent, buffer.size())
         rows = (buffer.pos - 1 - np.random.randint(reach)) % buffer.buffer_size
-        copies = np.random.randint(buffer.n_envs, size=size)
-        return n_step_batch(buffer, rows, copies, gamma=self.gamma, n_steps=self.return_steps)
+        envs = np.random.randint(buffer.n_envs, size=size)
+        return n_step_batch(buffer, rows, envs, gamma=self.gamma, n_steps=self.return_steps)
 
     def _features(self, observations: Any) -> Tensor:
         return self.policy.extractor(preprocess_obs(observations, self.observation_space, normalize_images=False))

@@ -24,7 +24,7 @@ MODULES = re.compile(r"(stable_baselines3|sb3_contrib)(\.[a-z]\w*)+|torch\.nn\.m
 BUFFER_STEPS = 10_000  # of a rebuilt off-policy algorithm, which is there for its policy
 
 
-def spaces_only(env_spaces: tuple[Space, Space], copies: int = 1) -> VecEnv:
+def spaces_only(env_spaces: tuple[Space, Space], n_envs: int = 1) -> VecEnv:
     """Enough of an environment to make an algorithm."""
 
     def make() -> gym.Env[Any, Any]:
@@ -32,7 +32,7 @@ def spaces_only(env_spaces: tuple[Space, Space], copies: int = 1) -> VecEnv:
         env.observation_space, env.action_space = env_spaces
         return env
 
-    return DummyVecEnv([make] * copies)
+    return DummyVecEnv([make] * n_envs)
 
 
 def spec_of(model: BaseAlgorithm, env_spaces: tuple[Space, Space]) -> AgentSpec | None:

@@ -62,7 +62,7 @@ class TrueReward:
 
 
 class RewardVecEnv(VecEnvWrapper):
-    """The copies underneath pay nothing. Whoever needs the transitions joins `listeners`."""
+    """The environments underneath pay nothing. Whoever needs the transitions joins `listeners`."""
 
     reward: RewardFunction | TrueReward | None = None
 

@@ -219,9 +219,9 @@ def _ask_teacher(session: Session, matches: Matches, env_factory: EnvFactory, en
     db, config = session.db, session.config
     asker = Asker(session, synthetic_teacher(db, config))
     rng = np.random.default_rng([config.seed, queries.asked(db), 1])
-    with contextlib.closing(make_envs(env_factory, env_info, 1)) as copies, torch.random.fork_rng(devices=[]):
+    with contextlib.closing(make_envs(env_factory, env_info, 1)) as parallel, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(rng.integers(2**31)))
-        env = Recorder(copies.envs[0], rng)
+        env = Recorder(parallel.envs[0], rng)
         while session.labels < session.config.labels:
             if not queries.pending(db):
                 matches.add(db, functools.partial(matches.play_unfilmed, env), rng)

@@ -33,8 +33,8 @@ def n_envs(config: Config) -> int:
 
 def rollout_steps(config: Config) -> int:
     """What a built-in agent collects between two looks at the run."""
-    copies = n_envs(config)
-    return copies * (config.ppo.n_steps if agent_section(config) == "ppo" else math.ceil(SAC_ROLLOUT / copies))
+    count = n_envs(config)
+    return count * (config.ppo.n_steps if agent_section(config) == "ppo" else math.ceil(SAC_ROLLOUT / count))
 
 
 def needs_python(config: Config) -> bool:

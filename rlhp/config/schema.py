@@ -161,7 +161,8 @@ class QuerySettings(Section):
     each of `ppo.n_envs` times `ppo.n_steps` steps (about 512 with SAC), so a short run has fewer."""
     selector: Annotated[Literal["mixed", "bald", "random"] | OwnPart, own(argument="selector")] = "mixed"
     """How pairs are chosen: `bald`, by the information that an answer should give; `random`; or `mixed`, which has
-    some of each, and some among the clips that may be best, or the recorded episodes that may be worst. Yours shows as `<its name>`."""
+    some of each, and some among the clips that may be best, or the recorded episodes that may be worst.
+    Yours shows as `<its name>`."""
     candidates: int = Field(64, ge=2, le=1024)
     """Clips that each pair is chosen from."""
     explore: Annotated[float | None, own(applies="first round", kinds=TEACHING)] = Field(None, ge=0, le=0.5)

@@ -26,8 +26,8 @@ def count_changed(
 ) -> tuple[int, int]:
     """Replay clips that `can_tell`, for a moment. Returns how many came out otherwise, and how many were tried."""
     changed, tried = 0, 0
-    with closing(make_envs(env_factory, env_info, 1)) as copies:
-        env, deadline = Recorder(copies.envs[0], np.random.default_rng(0)), time.monotonic() + SECONDS
+    with closing(make_envs(env_factory, env_info, 1)) as parallel:
+        env, deadline = Recorder(parallel.envs[0], np.random.default_rng(0)), time.monotonic() + SECONDS
         for clip in clips:
             if tried >= FEWEST and time.monotonic() > deadline:
                 break

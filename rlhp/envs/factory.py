@@ -90,7 +90,7 @@ class EnvFactory:
     def _make_bare(self, render: bool) -> Env:
         kwargs, maker = dict(self.kwargs), _maker(self.source)
         if (mujoco := sys.modules.get("mujoco")) and not mujoco.get_mju_user_warning():
-            mujoco.set_mju_user_warning(_warn_once)  # it would print for each copy, and leave a log file behind
+            mujoco.set_mju_user_warning(_warn_once)  # it would print for each instance, and leave a log file behind
         if render and _takes_render_mode(maker):
             kwargs["render_mode"] = "rgb_array"
         if isinstance(self.source, EnvSpec):

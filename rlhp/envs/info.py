@@ -42,7 +42,7 @@ class EnvInfo:
     make_seconds: float
     make_cpu_seconds: float
     waits: bool
-    isolation: str | None  # why two copies cannot share a process
+    isolation: str | None  # why two instances cannot share a process
     pays_nothing: bool
     ends_early: bool  # random actions often terminate an episode
     left_out: list[str]  # the observations that are text
@@ -68,7 +68,7 @@ def _timed() -> Iterator[_Cost]:
 
 
 def inspect_env(env_factory: EnvFactory) -> EnvInfo:
-    """Step the environment at random. Then see whether another copy repeats those steps, and leaves this one alone."""
+    """Step the environment at random. Then see whether another instance repeats that, and leaves this one alone."""
     with ExitStack() as opened:
         env = opened.enter_context(closing(env_factory.make()))
         env_spaces = env.observation_space, env.action_space
@@ -83,7 +83,7 @@ def inspect_env(env_factory: EnvFactory) -> EnvInfo:
         steps = max(round(speed * TRIAL_SECONDS / 4), 2)
         replays = all(_repeats(twin, episode, steps) for episode in episodes[::-1][:3])
         if not isolation and _is_disturbed(env, twin, episodes, replays=replays):
-            isolation = "stepping one copy changes another"
+            isolation = "stepping one instance changes another"
         return EnvInfo(
             *env_spaces,
             episode_steps=_own_limit(episodes) or limit,
@@ -174,7 +174,7 @@ def _second_copy(env_factory: EnvFactory, env: Env, opened: ExitStack) -> tuple[
             elsewhere = ProcessEnvs(env_factory, (env.observation_space, env.action_space), 1, 1)
         except InputError as error:
             raise InputError(
-                f"A second copy of {env_factory.name} fails, even in a process of its own. rlhp needs several at once, "
+                f"A second instance of {env_factory.name} fails, even in its own process. rlhp needs several at once, "
                 f"so give each its own port, file or device.\n{error}"
             ) from None
         return opened.enter_context(closing(elsewhere)).envs[0], "a process can hold only one"

@@ -34,7 +34,8 @@ def process_count(env_factory: EnvFactory, env_info: EnvInfo, count: int, wanted
     """0 for none but this one. `wanted` is the setting `subprocesses`."""
     if env_info.isolation and wanted is False:
         raise InputError(
-            f"{env_factory.name} needs a process for each copy: {env_info.isolation}. Set subprocesses=true."
+            f"{env_factory.name} needs a process for each parallel environment: {env_info.isolation}. "
+            "Set subprocesses=true."
         )
     if wanted or env_info.isolation:
         return count
@@ -43,7 +44,7 @@ def process_count(env_factory: EnvFactory, env_info: EnvInfo, count: int, wanted
     if wanted is False or not slow or helpful < 2 or multiprocessing.current_process().daemon:
         return 0
     try:
-        sendable(env_factory, "copy")
+        sendable(env_factory, "parallel environment")
     except InputError:
         return 0
     return helpful

@@ -1,6 +1,6 @@
 """ParallelEnvs of an environment in other processes, through Gymnasium's AsyncVectorEnv.
 
-Each worker hosts a share of the copies, and each copy looks like a plain environment from here. So episodes are
+Each worker hosts a share of the environments, and each looks like a plain environment from here. So episodes are
 seeded and recorded as in one process, and come out the same.
 """
 
@@ -33,7 +33,10 @@ LOOK_UP = "get_wrapper_attr"
 
 class ProcessEnvs:
     def __init__(self, env_factory: EnvFactory, env_spaces: tuple[Space, Space], count: int, processes: int) -> None:
-        factory, shares = sendable(env_factory, "copy"), (range(first, count, processes) for first in range(processes))
+        factory, shares = (
+            sendable(env_factory, "parallel environment"),
+            (range(first, count, processes) for first in range(processes)),
+        )
         # A fork of this process would inherit its threads and its GL context. The server has neither.
         multiprocessing.set_forkserver_preload([__name__])
         with _script_hidden():
@@ -58,13 +61,13 @@ class ProcessEnvs:
             yield
         except (EOFError, OSError):
             raise RlhpError(
-                "The process of one of the environment's copies ended: it crashed, or the memory ran out. "
+                "The process of a parallel environment ended: it crashed, or the memory ran out. "
                 "Every label and the last round are kept. To use less memory, lower ppo.n_envs or sac.n_envs."
             ) from None
         self._broken = False
 
     def begin_steps(self, actions: np.ndarray, only: Sequence[int] | None = None) -> None:
-        """Set the copies going together. Each one's `step` then waits for its result."""
+        """Set the environments going together. Each one's `step` then waits for its result."""
         executed = as_action(self.envs[0].action_space, actions)
         self._begin({index: ("step", (executed[index],), {}) for index in only or range(len(executed))})
 
@@ -105,9 +108,9 @@ def _script_hidden() -> Iterator[None]:
 
 
 class _Copy(gym.Env[Any, Any]):
-    def __init__(self, copies: ProcessEnvs, index: int, env_spaces: tuple[Space, Space]) -> None:
+    def __init__(self, parallel: ProcessEnvs, index: int, env_spaces: tuple[Space, Space]) -> None:
         self.observation_space, self.action_space = env_spaces
-        self._call = functools.partial(copies.call, index)
+        self._call = functools.partial(parallel.call, index)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         return self._call("reset", seed=seed)
@@ -131,7 +134,7 @@ class _Host(gym.Env[Any, Any]):
         self._parent: Any = None
 
     def start(self, factory: bytes, environ: Mapping[str, str]) -> str | None:
-        os.setsid()  # Ctrl-C reaches the trainer alone, which then saves and closes its copies
+        os.setsid()  # Ctrl-C reaches the trainer alone, which then saves and closes its environments
         os.environ.clear()
         os.environ.update(environ)
         multiprocessing.current_process().daemon = False  # an environment may start processes of its own

@@ -89,6 +89,6 @@ def buffer_steps(config: Config, env_info: EnvInfo, clips: int = BUFFER_CLIPS) -
 
 
 def exploration_steps(config: Config, env_info: EnvInfo) -> int:
-    """Enough to choose the first pairs from, and few enough to keep in memory: an episode a copy, if that fits."""
-    copies, episode = n_envs(config), min(env_info.episode_steps, kept_steps(config, env_info))
-    return copies * max(math.ceil(buffer_steps(config, env_info, EXPLORED_CLIPS) / copies), episode)
+    """Enough to choose the first pairs from, and few enough to keep in memory: an episode from each, if that fits."""
+    count, episode = n_envs(config), min(env_info.episode_steps, kept_steps(config, env_info))
+    return count * max(math.ceil(buffer_steps(config, env_info, EXPLORED_CLIPS) / count), episode)

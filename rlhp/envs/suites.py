@@ -79,7 +79,7 @@ def _atari_limit(env: Any) -> int | None:
 
 
 def _register_meta_world(module: Any) -> None:
-    """Each task by its own name. MT1 draws 50 goals when it is made, and every copy must draw the same ones."""
+    """Each task by its own name. MT1 draws 50 goals when it is made, and every instance must draw the same ones."""
     mt1 = gym.spec("Meta-World/MT1")
     mt1.kwargs.setdefault("seed", 0)
     for task in set(module.ALL_V3_ENVIRONMENTS) - set(gym.registry):

@@ -31,7 +31,12 @@ class Publisher:
         """Returns the ranking, worst first."""
         db, entries = self._db, self._recorded.entries
         complete, basis = self._reader.complete, basis_of(db, self._config)
-        if (fit := self.ranker.update()) is None or not (tasks := self.ranker.tasks()):
+        stored, fit = ranking.summary(db), self.ranker.update()
+        if self._recorded.is_outdated(db):  # by an import since these episodes were listed
+            basis = ""
+        if stored and not complete and len(self._reader.done) < stored.episodes:
+            return ranking.worst_first(db)
+        if fit is None or not (tasks := self.ranker.tasks()):
             ranking.store(db, None, ())
             return []
         self._store_predictions(fit)

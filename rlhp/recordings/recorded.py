@@ -75,7 +75,7 @@ class Recorded:
         self._rows = {one.root: lerobot_rows.RowReader(Path(one.root), one.columns) for one in self.datasets}
         self.entries = {entry.episode.key: entry for entry in _uniquely_named(self._entries(db))}
         stored = environment.stored_spaces(db)
-        self.spaces = stored and (spaces.from_json(stored.json[0]), spaces.from_json(stored.json[1]))
+        self.spaces = (spaces.from_json(stored.json[0]), spaces.from_json(stored.json[1])) if stored else None
         self._images = {key or OBSERVED: key for key in spaces.images_in(self.spaces[0])} if self.spaces else {}
         self._chosen: Sequence[str] = ()
         found = list(dict.fromkeys(camera for entry in self.entries.values() for camera in self.cameras_of(entry)))

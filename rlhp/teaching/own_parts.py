@@ -64,10 +64,10 @@ def settings_for(parts: Parts, config: Config, env_info: EnvInfo, *, named: list
             raise InputError(f"This run's {reason}, which has no use for {argument}=. Leave it out.")
     if parts.agent:
         # SB3's defaults are for one copy. With 16, an off-policy agent would update a sixteenth as often.
-        copies = config.ppo.n_envs if "ppo.n_envs" in named or is_python_object(config.agent) else 1
-        settings["agent"] = _agent_name(parts.agent, env_info.spaces, copies)
-        if copies != config.ppo.n_envs:
-            settings["ppo"] = {"n_envs": copies}
+        n_envs = config.ppo.n_envs if "ppo.n_envs" in named or is_python_object(config.agent) else 1
+        settings["agent"] = _agent_name(parts.agent, env_info.spaces, n_envs)
+        if n_envs != config.ppo.n_envs:
+            settings["ppo"] = {"n_envs": n_envs}
     if parts.selector:
         settings = merge(settings, nested(PARTS["selector"], _name_of(parts.selector)))
     if parts.reward_model:
@@ -75,12 +75,12 @@ def settings_for(parts: Parts, config: Config, env_info: EnvInfo, *, named: list
     return settings
 
 
-def _agent_name(agent: MakeAgent, spaces: tuple[Space, Space], copies: int) -> str:
+def _agent_name(agent: MakeAgent, spaces: tuple[Space, Space], n_envs: int) -> str:
     from rlhp.agents.custom import make_algorithm  # loads torch, as its user has already
     from rlhp.agents.spec import spaces_only
     from rlhp.agents.views import AgentView
 
-    return _name_of(type(make_algorithm(agent, spaces_only(AgentView(*spaces).spaces, copies))))
+    return _name_of(type(make_algorithm(agent, spaces_only(AgentView(*spaces).spaces, n_envs))))
 
 
 def reward_name(make_model: MakeRewardModel, spaces: tuple[Space, Space]) -> str:

@@ -38,11 +38,11 @@ class Cost:
 
 
 def rehearse(config: Config, env_factory: EnvFactory, env_info: EnvInfo) -> Cost:
-    copies = n_envs(config)
-    at_once = process_count(env_factory, env_info, copies, config.subprocesses) or 1
+    env_count = n_envs(config)
+    at_once = process_count(env_factory, env_info, env_count, config.subprocesses) or 1
     affordable = STEPPING_SECONDS * env_info.steps_per_second * (at_once if env_info.waits else min(at_once, cores()))
-    most = config.ppo.n_steps if agent_section(config) == "ppo" else SAC_STEPS // copies
-    steps = copies * max(min(int(affordable / copies), most), min(4, config.ppo.n_steps))
+    most = config.ppo.n_steps if agent_section(config) == "ppo" else SAC_STEPS // env_count
+    steps = env_count * max(min(int(affordable / env_count), most), min(4, config.ppo.n_steps))
     # The user's own parts and demonstrations are checked when a run is given them.
     plain = {"algorithm": "preferences", "agent": agent_section(config), "demos": None, "expert": None}
     queries = {"rounds": 1, "explore": 0, "selector": "mixed", "candidates": 4}

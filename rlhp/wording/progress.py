@@ -15,7 +15,7 @@ MESSAGES: dict[Activity, str] = {
     "filming a pair": "Filming the next pair.",
     "filming the agent": "Filming the final agent.",
     "taking answers": "Taking answers.",
-    "refitting": "It fits the reward again after each answer.",
+    "refitting": "The ranking is updated after each answer.",
     "awaiting data": "{detail}",
     "fitting": "Fitting the reward to the labels.",
     "fitting demonstrations": "Fitting the reward to the demonstrations.",
@@ -50,7 +50,7 @@ def message(progress: Progress) -> str:
         labels="labels" if progress.number > 1 else "label",
         detail=progress.detail,
         spent=spent(progress),
-        idle="The trainer is not running." if progress.unit == "steps" else "Nothing is choosing pairs.",
+        idle="The trainer is not running." if progress.unit == "steps" else "The run is stopped.",
     )
 
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 import toy_datasets as toy
-from helpers import UNFORKED, Running, frames_of, reported, serving, sql, succeeds, until
+from helpers import UNFORKED, Running, frames_of, reported, serving, sql, succeeds
 from playwright.sync_api import expect
 
 from rlhp.storage import labels
@@ -32,7 +32,7 @@ def test_the_owner_finds_watches_and_judges_episodes_and_takes_the_list(run, tmp
         tab.page.keyboard.press("ArrowDown")
         tab.sees(f"Episode {order[1]}", exact=True)
 
-        tab.page.get_by_label("Find an episode").fill(best := order[-1])
+        tab.page.get_by_label("Find an episode").press_sequentially(best := order[-1])
         tab.sees(f"Episode {best}", exact=True)
         tab.page.keyboard.press("Enter")
         tab.page.get_by_label("Speed").select_option("4")
@@ -80,14 +80,15 @@ def test_in_the_studio_folders_are_mended_added_and_removed_and_the_order_keeps_
     with Running("studio", "--port", 0, "--no-open", cwd=tmp_path, program=UNFORKED) as studio:
         (tab := open_tab(studio.link)).page.get_by_role("link", name="Open").click()
         tab.go("Ranking")
-        tab.sees("1 passed over"), tab.sees("take-3.mp4, as it is damaged")
+        tab.sees("1 missing or left out"), tab.sees("take-3.mp4, as it is damaged")
         expect(names(tab).first).to_have_text("take-0")
+        names(tab).first.click()
         with RunFolder.open(run).connect() as db:
             labels.retract(db, 1)
             labels.add_label(db, 1, "owner", "left")
         expect(names(tab).first).to_have_text("take-0")  # they stay put
         tab.page.get_by_role("button", name="Sort again").click()
-        until(lambda: tab.page.reload() and names(tab).first.inner_text() == "take-1")
+        expect(names(tab).first).to_have_text("take-1")
 
         (takes / "take-3.mp4").write_bytes(whole)
         tab.page.get_by_role("button", name="Import again").click()

@@ -8,6 +8,7 @@ import toy_datasets as toy
 from helpers import inline, refusal, reported, serving, sql, succeeds, until, watched
 
 import rlhp
+from rlhp.recordings import scoring
 
 
 @pytest.fixture(scope="module")
@@ -130,3 +131,12 @@ def test_where_no_video_can_be_cut_it_says_so(run, videos):
     with pytest.raises(rlhp.RlhpError, match="No two videos can be shown"):
         watched(run, 3)
     assert reported("status", run)["state"] == "failed"
+
+
+def test_a_ranking_that_an_import_overtakes_is_not_taken_for_current(labelled, videos):
+    def importing_meanwhile(items, *_):
+        toy.write_video(videos / "new.mp4", toy.frames(20))
+        succeeds("import", labelled, videos)
+        return items
+
+    assert len(scoring.score(labelled, {}, track=importing_meanwhile)[1]) == 6 and "new" in names(labelled)

@@ -65,6 +65,18 @@ def test_the_distance_to_one_marker_among_three_is_found_and_named(seed):
     assert correlation > 0.97
 
 
+def test_a_dicts_vector_is_never_measured_against_a_change():
+    def speed_before(rows):
+        return -np.linalg.norm(np.roll(rows[:, 2:4], 1, 0), axis=1)
+
+    parts = spaces.Dict({"position": box(2), "velocity": box(2)})
+    net, correlation = taught(
+        speed_before, 60, seen=lambda rows: {"position": rows[:, :2], "velocity": rows[:, 2:4]}, space=parts
+    )
+    assert main_term(net)[0] == "size of velocity" and correlation > 0.95
+    assert not [name for name in net.terms if "distance" in name and "change in velocity" in name]
+
+
 @pytest.mark.parametrize("setting", ["max_terms", "hidden"])
 def test_without_terms_it_is_not(setting):
     net, correlation = taught(to_the_marker, 60, **{setting: 0})

@@ -56,7 +56,9 @@ def timings(root: Path, names: Sequence[str], problems: Problems, track: Track) 
             if isinstance(one, Timing):
                 found[name] = one
             else:
-                problems.add("video", "unreadable, and left out until copied and imported again", f"{name}, as {one}")
+                problems.add(
+                    "video", "unreadable, and left out (replace the file, and import again)", f"{name}, as {one}"
+                )
     finally:
         pool.shutdown(cancel_futures=True)
     return found

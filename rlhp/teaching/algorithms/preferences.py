@@ -64,7 +64,7 @@ class Preferences(Algorithm):
         self._explore_first()
 
     def _explore_first(self) -> None:
-        """For the configured share of the steps: enough for a clip from each copy, and at most half."""
+        """For the configured share of the steps: enough for a clip from each environment, and at most half."""
         session, config = self._session, self._session.config
         if config.queries.explore and self._may_explore():
             one_clip_each = n_envs(config) * self.learner.collector.clip_steps
