@@ -6,8 +6,8 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 PIP := -m pip install --quiet --disable-pip-version-check --no-compile
 INSTALL := $(BIN)/python $(PIP) --constraint constraints.txt
-# Tests in a browser mostly wait, so even two cores have work for four processes.
-PYTEST := $(BIN)/pytest --numprocesses 4 --dist worksteal --durations 20
+# Tests in a browser mostly wait, so even two cores have work for four processes. NumPy reads its threads before conftest.py runs.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 4 --dist worksteal --durations 20
 
 .PHONY: demo notebook test test-all faults notebook-load benchmark environments hard reference lint system-packages
 

@@ -157,6 +157,11 @@ def edit_info(root, **changes):
     (root / "meta/info.json").write_text(json.dumps(json.loads((root / "meta/info.json").read_text()) | changes))
 
 
+def many_pairs(episodes):
+    """Enough to show which are the worst."""
+    return [(one, (one + step) % episodes) for step in (1, 7) for one in range(episodes)]
+
+
 def label_table(path, pairs, name=str):
     """Whole episodes, answered by their quality."""
     rows = (f"{name(a)},{name(b)},{'left' if quality(a) > quality(b) else 'right'},synthetic\n" for a, b in pairs)

@@ -19,7 +19,7 @@ def names(tab):
 
 def test_the_owner_finds_watches_and_judges_episodes_and_takes_the_list(run, tmp_path, open_tab):
     succeeds("import", run, toy.lerobot_v3(tmp_path / "robot", 30, 30, ["cam"], lambda _: "Shine"))
-    succeeds("train", run, "--labeler", "synthetic", "--labels", 30)
+    succeeds("import", run, toy.label_table(tmp_path / "t.csv", toy.many_pairs(30)))
     ranked = reported("score", run)["episodes"]
     order, proposed = [str(one["episode"]) for one in ranked], [str(one["episode"]) for one in ranked if one["drop"]]
     with serving(run) as server:
@@ -60,7 +60,7 @@ def test_the_owner_finds_watches_and_judges_episodes_and_takes_the_list(run, tmp
         tab.page.get_by_label("Find an episode").fill(asked := order[12])
         tab.sees(f"Episode {asked}", exact=True)
         tab.page.get_by_role("button", name="Compare it").click()
-        tab.sees("The label budget is now 31.")
+        tab.sees("The label budget is now 61.")
         tab.go("Label")
         tab.pair()
         assert int(asked) in [toy.spelled(frames_of(video)[0])[0] for video in tab.videos()]

@@ -170,10 +170,21 @@ def test_only_the_studios_own_token_reaches_the_home_and_the_new_routes(studio):
     assert [
         status(who, f"{base}/studio/marks", None, marks)[0] for who in ("a labeler", "a owner", "studio owner")
     ] == [403, 200, 200]
+    for door in ((f"{base}/studio/ranking", None, {"tab": "t", "name": "Ada"}), (f"{base}/studio/drop.txt", None)):
+        assert status("a labeler", *door)[0] == 403
     assert ask(link, "/", {"Host": "other.test"})[0] == 403
     assert status("studio owner", "/studio/sync", None, {"tab": "t", "name": "Ada"})[0] == 404
     assert (root / ".rlhp-studio" / "tokens.json").stat().st_mode & 0o077 == 0
-    assert {route.path.split("/")[2] for route in ROUTES} == {"alive", "sync", "marks", "clips", "episodes", "web"}
+    assert {route.path.split("/")[2] for route in ROUTES} == {
+        "alive",
+        "sync",
+        "marks",
+        "ranking",
+        "drop.txt",
+        "clips",
+        "episodes",
+        "web",
+    }
 
 
 def test_a_labelers_link_opens_one_run_and_not_even_its_copy(studio):

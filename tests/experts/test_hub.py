@@ -18,6 +18,8 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from rlhp.exchange import archives
 from rlhp.experts import hub as hub_addresses
+from rlhp.storage import catalog, verdicts
+from rlhp.storage.folder import RunFolder
 
 COMMIT = "c0ffee" + "0" * 34
 ADDRESS = re.compile(
@@ -145,8 +147,12 @@ def test_a_lerobot_set_is_ranked_from_the_hubs_cache(hub, run, tmp_path):
     table = toy_datasets.label_table(tmp_path / "labels.csv", [(0, 2), (1, 3)])
     assert "4 with video" in succeeds("import", run, "hf://datasets/zoo/robot", table)
     assert len(reported("score", run)["episodes"]) == 4
+    with RunFolder.open(run).connect() as db:
+        [dataset] = catalog.datasets(db).values()
+        verdicts.give(db, dataset.episodes[0].key, "drop", by="owner")
     succeeds("export", run, tmp_path / "out")
-    assert "--repo_id zoo/robot" in (tmp_path / "out" / "drop-worst.sh").read_text()
+    script = (tmp_path / "out" / "drop-worst.sh").read_text()
+    assert "--repo_id zoo/robot" in script and f"ranked={dataset.root}" in script and "snapshots" in dataset.root
 
 
 def test_too_large_a_download_says_how_to_fetch_it(hub, run, monkeypatch):

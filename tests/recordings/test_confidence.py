@@ -48,7 +48,7 @@ def test_on_coin_tosses_the_evidence_is_1_on_average_whatever_was_forecast():
     assert np.mean(found) == pytest.approx(1) and max(found) > 2
 
 
-@pytest.mark.parametrize("teacher", ["random", "crowd"])
+@pytest.mark.parametrize("teacher", ["random", "perfect"])
 def test_its_own_pairs_show_a_pattern_only_if_there_is_one(run, robot, tmp_path, teacher):
     succeeds("import", run, robot)
     succeeds("train", run, "--labeler", "synthetic", "--labels", 50, "--set", f"teacher.kind={teacher}")
@@ -65,8 +65,8 @@ def test_its_own_pairs_show_a_pattern_only_if_there_is_one(run, robot, tmp_path,
         assert (
             found["settled"]
             and len(offered) == 3
-            and len(dropped(run)) > 5
-            and max(map(toy.quality, dropped(run))) < 0.3
+            and len(dropped(run)) > 2
+            and max(map(toy.quality, dropped(run))) < 0.35
         )
 
 

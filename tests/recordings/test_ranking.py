@@ -154,7 +154,8 @@ def test_a_selector_of_your_own_chooses_and_undo_asks_again(run, robot):
     assert asked[0] == asked[2] > 0.9 and live_labels(run) == [(1, "gatherer", "right"), (2, "gatherer", "skip")]
 
 
-def test_the_export_has_scores_rewards_and_the_command_that_drops_the_worst(labelled, robot, tmp_path):
+def test_the_export_has_scores_rewards_and_the_command_that_drops_the_worst(run, robot, tmp_path):
+    succeeds("import", labelled := run, robot, toy.label_table(tmp_path / "t.csv", toy.many_pairs(30)))
     succeeds("export", labelled, out := tmp_path / "out")
     episodes, tables = reported("score", labelled)["episodes"], {}
     for name in ("scores", "rewards"):
