@@ -18,7 +18,9 @@ def names(tab):
 
 
 def test_the_owner_finds_watches_and_judges_episodes_and_takes_the_list(run, tmp_path, open_tab):
-    succeeds("import", run, toy.lerobot_v3(tmp_path / "robot", 30, 30, ["cam"], lambda _: "Shine"))
+    succeeds(
+        "import", run, toy.lerobot_v3(tmp_path / "robot", 30, 30, ["cam"], lambda _: "Shine"), "--set", "labels=60"
+    )
     succeeds("import", run, toy.label_table(tmp_path / "t.csv", toy.many_pairs(30)))
     ranked = reported("score", run)["episodes"]
     order, proposed = [str(one["episode"]) for one in ranked], [str(one["episode"]) for one in ranked if one["drop"]]
