@@ -31,7 +31,7 @@ P_LEFT = {"left": 1.0, "right": 0.0, "tie": 0.5}
 @dataclass(frozen=True)
 class Pair:
     clips: tuple[rlhp.Clip, ...]
-    episodes: set[int]
+    episodes: list[int]
     starts: list[int]
     p_left: float
 
@@ -47,7 +47,7 @@ def read(folder: Path) -> list[Pair]:
             rlhp.Clip(observations[episode][start : start + steps + 1], actions[episode][start : start + steps])
             for episode, start in zip(episodes, starts, strict=True)
         )
-        pairs.append(Pair(clips, set(episodes), starts, P_LEFT[row["choice"]]))
+        pairs.append(Pair(clips, episodes, starts, P_LEFT[row["choice"]]))
     return pairs
 
 
@@ -66,12 +66,16 @@ def reward(train: Sequence[Pair], test: Sequence[Pair], **settings: Any) -> np.n
 
 
 def linear(train: Sequence[Pair], test: Sequence[Pair], *, frame: int) -> np.ndarray:
-    """A logistic regression on one standardised observation of each clip, with a prior of N(0, 1) on each weight."""
     seen, unseen = (
         np.array([[clip.observations[frame] for clip in pair.clips] for pair in one]) for one in (train, test)
     )
+    return probe(seen, unseen, answers(train))
+
+
+def probe(seen: np.ndarray, unseen: np.ndarray, p_left: torch.Tensor) -> np.ndarray:
+    """A logistic regression on standardised (pairs, 2, features), with a prior of N(0, 1) on each weight."""
     gaps = [torch.tensor((one[:, 0] - one[:, 1]) / (seen.std((0, 1)) + 1e-9)).double() for one in (seen, unseen)]
-    posterior = LaplacePosterior(gaps[0][None], answers(train), mistake_rate=0)
+    posterior = LaplacePosterior(gaps[0][None], p_left, mistake_rate=0)
     for _ in range(4):
         posterior.solve(torch.ones_like(posterior.weights))
     return (gaps[1] @ posterior.weights[0] > 0).numpy()
@@ -94,12 +98,17 @@ ROWS: dict[str, Method] = {
 }
 
 
-def accuracies(method: Method, pairs: list[Pair], draw: int) -> list[float]:
-    """On decisive pairs: from all the training pairs, from a few, and from those with a tenth turned round."""
-    rng, episodes = np.random.default_rng(draw), sorted(set.union(*(pair.episodes for pair in pairs)))
+def split(pairs: list[Pair], draw: int) -> tuple[list[Pair], list[Pair]]:
+    """The pairs to train on, shuffled, and the decisive ones to test on."""
+    rng, episodes = np.random.default_rng(draw), sorted({one for pair in pairs for one in pair.episodes})
     held_out = set(rng.choice(episodes, HELD_OUT_EPISODES, replace=False).tolist())
-    test = [pair for pair in pairs if pair.episodes <= held_out and pair.p_left != 0.5]
-    train = [pairs[at] for at in rng.permutation(len(pairs)) if not pairs[at].episodes & held_out]
+    train = [pairs[at] for at in rng.permutation(len(pairs)) if held_out.isdisjoint(pairs[at].episodes)]
+    return train, [pair for pair in pairs if held_out.issuperset(pair.episodes) and pair.p_left != 0.5]
+
+
+def accuracies(method: Method, pairs: list[Pair], draw: int) -> list[float]:
+    """From all the training pairs, from a few, and from those with a tenth turned round."""
+    train, test = split(pairs, draw)
     spoiled = [replace(pair, p_left=1 - pair.p_left) for pair in train[: FEW // 10]] + train[FEW // 10 : FEW]
     right = [np.mean(method(some, test) == (answers(test) == 1).numpy()) for some in (train, train[:FEW], spoiled)]
     return [*right, len(train), len(test)]

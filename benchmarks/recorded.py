@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from recorded_episodes import ENVS, EPISODES, RESULTS, STEPS, actors
+from recorded_episodes import ENVS, EPISODES, RESULTS, STEPS, actors, read_frames
 from scipy.stats import spearmanr
 
 import rlhp
@@ -64,11 +64,7 @@ def with_features(folder: Path, row: str) -> Path:
     """A run with no labels, whose features every trial starts from."""
     if not (run := folder.with_name(f"{folder.name}-run")).exists():
         data.import_files(run, [folder], {}, one_means=None, trust=False)
-
-    def nobody(*_: rlhp.Clip) -> rlhp.Choice:
-        raise rlhp.Quit
-
-    rlhp.train(run, rlhp.Config(dataset={"encoder": "random"} | ROWS[row][1]), gatherer=nobody)
+    read_frames(run, {"encoder": "random"} | ROWS[row][1])
     return run
 
 
@@ -76,7 +72,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--envs", nargs="+", default=list(ENVS), choices=ENVS)
     parser.add_argument("--rows", nargs="*", default=list(ROWS), choices=ROWS)
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--selectors", nargs="+", default=["mixed"], choices=["mixed", "random"])
+    parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--data-seed", type=int, default=0, help="of the agents and their episodes")
     parser.add_argument("--results", type=Path, default=RESULTS)
     options = parser.parse_args()
@@ -84,7 +81,7 @@ def main() -> None:
         if not (folder := options.results.absolute() / f"{env}-{options.data_seed}").joinpath("episodes.npz").exists():
             record(env, folder, options.data_seed)
         returns = np.load(folder / "episodes.npz")["rews"].reshape(EPISODES, STEPS).sum(1)
-        for row, selector in itertools.product(options.rows, ("mixed", "random")):
+        for row, selector in itertools.product(options.rows, options.selectors):
             run = with_features(folder, row)
             found, settled = zip(
                 *(trial(run, returns, row, selector, seed) for seed in range(options.seeds)), strict=True

@@ -53,3 +53,12 @@ def episodes_of(env: str) -> list[rlhp.Clip]:
         RESULTS.mkdir(parents=True, exist_ok=True)
         write_episodes(file, Episodes([recorder.play(actor, steps=STEPS).clip() for actor in playing]))
     return list(read_episodes(file).clips)
+
+
+def read_frames(run: Path, dataset: dict[str, Any]) -> None:
+    """Have a run store its videos' features, with no labels."""
+
+    def nobody(*_: rlhp.Clip) -> rlhp.Choice:
+        raise rlhp.Quit
+
+    rlhp.train(run, rlhp.Config(dataset=dataset), gatherer=nobody)

@@ -13,6 +13,7 @@ import numpy as np
 Observations: TypeAlias = Any
 Choice: TypeAlias = Literal["left", "right", "tie", "skip"]
 CHOICES: tuple[Choice, ...] = ("left", "right", "tie", "skip")
+DEFAULT_FPS = 30.0  # where nothing says how fast steps or frames come
 PathLike: TypeAlias = str | os.PathLike[str]
 Value = TypeVar("Value")
 

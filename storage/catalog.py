@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from pydantic import TypeAdapter
 from sqlite_utils import Database
 
-from rlhp.storage.database import get_meta, insert, set_meta, transaction
+from rlhp.storage.database import get_meta, insert, scalar, set_meta, transaction
 from rlhp.types import Excerpt
 
 EpisodeName = int | str
@@ -187,6 +187,11 @@ def known(db: Database) -> dict[str, Known]:
     """Every episode that the run has ever listed, by its key."""
     found = db.execute("SELECT key, name, steps, digest, batch FROM known_episodes").fetchall()
     return {key: Known(json.loads(name), *rest) for key, name, *rest in found}
+
+
+def name_of(db: Database, key: str) -> EpisodeName | None:
+    """None if the run has never listed it."""
+    return json.loads(scalar(db, "SELECT name FROM known_episodes WHERE key = ?", [key]) or "null")
 
 
 def note_listed(db: Database, listed: Mapping[str, Known]) -> None:

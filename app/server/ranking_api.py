@@ -92,11 +92,11 @@ def _row(one: Ranked, rank: int, with_task: bool) -> dict[str, Any]:
 
 
 def _detail(db: Database, one: Ranked) -> dict[str, Any]:
-    known, names = catalog.known(db), identity.shown_names(db)
+    names = identity.shown_names(db)
     answers = [
         {
             "key": other,
-            "text": f"{OUTCOMES[outcome]} {known[other].name if other in known else 'an episode that is gone'}",
+            "text": f"{OUTCOMES[outcome]} {_name(db, other)}",
             "by": "" if labeler == identity.OWNER else names.get(labeler, labeler),
         }
         for other, outcome, labeler in ranking.answers_on(db, one.key)
@@ -106,9 +106,13 @@ def _detail(db: Database, one: Ranked) -> dict[str, Any]:
     return facts | {"answers": answers, "rewards": ranking.curve(db, one.key)}
 
 
+def _name(db: Database, key: str) -> object:
+    return "an episode that is gone" if (name := catalog.name_of(db, key)) is None else name
+
+
 def _apply(place: Place, db: Database, name: str, action: VerdictAction | CompareAction) -> dict[str, str]:
     key = action.episode if isinstance(action, VerdictAction) else action.compare
-    if key not in catalog.known(db):
+    if catalog.name_of(db, key) is None:
         return {"said": "That episode is not in this run."}
     if isinstance(action, VerdictAction):
         verdicts.give(db, key, action.verdict, by=name, receipt=action.receipt)

@@ -54,7 +54,12 @@ def show_resume(workspace: Workspace, viewer: Viewer) -> None:
 
 def _controls(summary: Summary | str) -> object:
     """The whole view is drawn again when this changes."""
-    return isinstance(summary, Summary) and (summary.running, summary.has_agent, summary.progress.label_budget)
+    return isinstance(summary, Summary) and (
+        summary.running,
+        summary.has_agent,
+        summary.progress.label_budget,
+        summary.progress.activity == "out of pairs",
+    )
 
 
 @st.fragment(run_every=1)
@@ -88,6 +93,9 @@ def _show_more(workspace: Workspace, viewer: Viewer, name: str) -> None:
         resuming = commands.resume(name, db, config)
         if resuming is None:
             st.caption("Only Python can go on with this run: call rlhp.train on it again, with its environment.")
+            return
+        if viewer.place.progress(db, config).activity == "out of pairs":
+            st.caption("Every pair has been asked. For more, add a folder of episodes that have video.")
             return
         with st.container(horizontal=True, vertical_alignment="bottom"):
             if by_steps:

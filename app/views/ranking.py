@@ -28,7 +28,7 @@ def _show_headline(viewer: Viewer) -> None:
     with viewer.folder.connect() as db:
         config, summary = viewer.folder.read_config(), ranking.summary(db)
         progress, basis = viewer.place.progress(db, config), basis_of(db, config)
-        stale = summary is None or summary.confidence is None or not is_current(db, config)
+        stale = not (summary and summary.confidence and summary.complete and summary.basis == basis)
         is_idle = progress.activity == "awaiting data" or not viewer.folder.has_trainer()
         job = folders.refresh(viewer.folder, basis) if stale and is_idle and labels.totals(db)[0] else None
         dropped = 0 if stale else sum(one.drop for one in ranking.worst_first(db))

@@ -8,7 +8,7 @@ import streamlit as st
 
 from rlhp.app.views.marks_review import show_marks
 from rlhp.app.views.viewer import Viewer, ago, literal, mount, show_if_out_of_date
-from rlhp.storage import history, marks, review, team
+from rlhp.storage import catalog, clips, history, marks, review, team
 from rlhp.storage.history import Label
 from rlhp.storage.review import Counts, Entry, Filter, Kind
 from rlhp.types import CHOICES, Choice
@@ -84,11 +84,11 @@ def _show_entry(viewer: Viewer, entry: Entry, view: list[dict[str, Any]]) -> Non
         )
         for title, colour in _badges(entry, owner=viewer.owner):
             st.badge(title, color=colour)
-    clips = [
-        clip | {"title": WORDS[side], "chosen": entry.live and label.choice == side}
+    shown = [
+        clip | {"title": WORDS[side] + _episode(viewer, clip["id"]), "chosen": entry.live and label.choice == side}
         for clip, side in zip(view, CHOICES, strict=False)
     ]
-    mount("gallery", {"clips": clips, "together": True}, key=f"clips-{entry.history[0].id}")
+    mount("gallery", {"clips": shown, "together": True}, key=f"clips-{entry.history[0].id}")
     if entry.live:
         with st.container(horizontal=True):
             # Callbacks, because by the next rerun new labels may have moved this entry off the page.
@@ -109,6 +109,14 @@ def _show_entry(viewer: Viewer, entry: Entry, view: list[dict[str, Any]]) -> Non
                 st.button(
                     "Restore", f"restore-{one.id}", disabled=not editable, on_click=_restore, args=(viewer, entry, one)
                 )
+
+
+def _episode(viewer: Viewer, clip_id: int) -> str:
+    """For the owner alone: a name could sway a labeler."""
+    with viewer.folder.connect() as db:
+        excerpt = clips.load_excerpt(db, clip_id) if viewer.owner else None
+        name = excerpt and catalog.name_of(db, excerpt.episode)
+    return "" if name is None else f": episode {name}"
 
 
 def _badges(entry: Entry, *, owner: bool) -> Iterator[tuple[str, Any]]:

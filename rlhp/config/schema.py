@@ -225,8 +225,8 @@ class DatasetSettings(Section):
     """What the reward reads; `states` includes the actions. `auto` takes all that there is, but with states, leaves
     out video that a tenth of the episodes lack."""
     encoder: str = Field("random", min_length=1, max_length=1000)
-    """What turns a frame into features: `random` convolutions, or a pretrained model's name on the Hub or its folder,
-    such as `facebook/dinov2-small`. That needs the `vision` extra."""
+    """What turns a frame into features: `random` convolutions, or beside them a pretrained model, by its name on the
+    Hub or its folder, such as `facebook/dinov2-small`. That needs the `vision` extra."""
     frames: int | None = Field(None, ge=1, le=4096)
     """The most frames of an episode that the encoder reads. By default 64, or 16 with a pretrained model."""
     cameras: Annotated[list[str], own(shapes_clips=True)] = []

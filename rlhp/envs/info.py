@@ -19,14 +19,13 @@ from rlhp.envs.recording import Actor, Episode, Recorder, same_observation
 from rlhp.envs.suites import suite_of
 from rlhp.envs.validation import beyond_bounds
 from rlhp.errors import InputError, RlhpError
-from rlhp.types import Observations, stack
+from rlhp.types import DEFAULT_FPS, Observations, stack
 
 TRIAL_STEPS, TRIAL_SECONDS, TRIAL_BYTES = 1000, 2.0, 10**8
 HOLDS = (1, 8, 64)  # steps that a random action lasts. Only a held one reaches the edges of a space
 OFTEN = 3  # times in a trial
 ALTERNATE_STEPS = 6
 TEXT_STARTS = 12
-DEFAULT_FPS = 30.0
 IDLE_SHARE = 0.15  # an environment that computes for less of its time is waiting for something else
 
 

@@ -11,12 +11,11 @@ import numpy as np
 
 from rlhp.config.schema import VideoSettings
 from rlhp.envs.factory import EnvFactory
-from rlhp.envs.info import DEFAULT_FPS
 from rlhp.envs.recording import Actor, Recorder, same_observation
 from rlhp.envs.suites import suite_of
 from rlhp.errors import InputError, RlhpError
 from rlhp.filming import scenes
-from rlhp.types import Clip
+from rlhp.types import DEFAULT_FPS, Clip
 from rlhp.video.writer import as_rgb, write_video
 
 EVERY_STEP_UP_TO_FPS = 60

@@ -64,9 +64,9 @@ def checked(folder: RunFolder, db: Database, settings: Mapping[str, Any]) -> tup
         )
     inputs_of(recorded, config)
     if config.dataset.encoder not in ("random", before["dataset.encoder"]):
-        from rlhp.recordings.encoders import make_encoder  # loads torch
+        from rlhp.recordings.encoders import PretrainedEncoder  # loads torch
 
-        make_encoder(config.dataset.encoder)
+        PretrainedEncoder(config.dataset.encoder)
     return config, recorded
 
 

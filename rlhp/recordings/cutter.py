@@ -18,8 +18,8 @@ from rlhp.storage import clips
 from rlhp.storage.database import get_meta, set_meta
 from rlhp.storage.folder import RunFolder, VideoId
 from rlhp.storage.videos import Videos
+from rlhp.types import DEFAULT_FPS
 from rlhp.video import reader
-from rlhp.video.probe import DEFAULT_FPS
 from rlhp.video.writer import fit_to, write_video
 
 POLL_SECONDS = 0.05

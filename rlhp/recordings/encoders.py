@@ -1,5 +1,6 @@
 """A video's frames as feature vectors: by the built-in random convolutions, or by a pretrained model."""
 
+import threading
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -7,12 +8,14 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
+from rlhp.config.schema import DatasetSettings
 from rlhp.errors import InputError, describe, extra
 from rlhp.rewards import image_features
 
 PATCHES = 10  # along a side, for a vision transformer: 140 pixels for DINOv2
 CNN_SIDE = 160
 BATCH = 16
+RANDOM_FRAMES, PRETRAINED_FRAMES = 64, 16
 
 
 class Encoder(Protocol):
@@ -42,6 +45,7 @@ class PretrainedEncoder:
         with extra("vision", f"The encoder {name}"):
             import transformers
         transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
         place = str(Path(name).expanduser())
         try:
             about = transformers.ImageProcessingMixin.get_image_processor_dict(place)[0]
@@ -71,5 +75,26 @@ class PretrainedEncoder:
         return torch.cat(found).cpu().numpy()
 
 
-def make_encoder(name: str) -> Encoder:
-    return RandomEncoder() if name == "random" else PretrainedEncoder(name)
+class Reading:
+    """One pass over each video: by which encoder, and of how many frames at most."""
+
+    def __init__(self, name: str, frames: int) -> None:
+        self._name, self.frames, self.stored_as = name, frames, f"{name}, {frames} frames"
+        self.suffix = "" if name == "random" else ", pretrained"  # of a camera's name, as the name of its stream
+        self._encoder: Encoder | None = None
+        self._loading = threading.Lock()
+
+    def encoder(self) -> Encoder:
+        """Loaded only when a frame is new to it."""
+        with self._loading:
+            if self._encoder is None:
+                self._encoder = RandomEncoder() if self._name == "random" else PretrainedEncoder(self._name)
+            return self._encoder
+
+
+def readings(settings: DatasetSettings) -> list[Reading]:
+    """A pretrained model is too slow to read frames densely, so the convolutions read the motion beside it."""
+    if settings.encoder == "random":
+        return [Reading("random", settings.frames or RANDOM_FRAMES)]
+    frames = settings.frames or PRETRAINED_FRAMES
+    return [Reading(settings.encoder, frames), Reading("random", max(frames, RANDOM_FRAMES))]

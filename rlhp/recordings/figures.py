@@ -1,5 +1,6 @@
 """How far a ranking can be trusted, and which episodes the labels support dropping."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,7 +29,7 @@ class Record:
     tasks: np.ndarray
     longer: np.ndarray  # by how many steps the left clip is
 
-    @property
+    @functools.cached_property
     def pattern(self) -> Pattern:
         bets = slice(-MOST_FORECASTS, None)
         if evidence(self.from_others[bets], self.p_left[bets], novelty(self.clips[bets])) >= PROOF:
@@ -38,7 +39,7 @@ class Record:
     def supports(self, task: int) -> bool:
         return evidence(self.from_all[self.tasks == task], self.p_left[self.tasks == task]) >= TASK_EVIDENCE
 
-    @property
+    @functools.cached_property
     def tested(self) -> np.ndarray:
         """Which labels the accuracy is of. The earliest were predicted by a reward that knew much less."""
         is_late = np.arange(len(self.p_left), 0, -1) <= max(LEAST_TESTED, len(self.p_left) // 2)

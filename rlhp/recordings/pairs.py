@@ -14,8 +14,7 @@ from rlhp.errors import InputError
 from rlhp.interfaces import QuerySelector
 from rlhp.recordings.recorded import Entry, Recorded
 from rlhp.storage import catalog, clips, queries, ranking
-from rlhp.types import Clip, LazyList, window
-from rlhp.video.probe import DEFAULT_FPS
+from rlhp.types import DEFAULT_FPS, Clip, LazyList, window
 
 MOST_TRIES = 200  # of clips, whose pairs cannot be listed
 TO_PLACE = 10  # of the episodes that an import adds to a labelled run

@@ -14,9 +14,9 @@ from sqlite_utils import Database
 from rlhp.config.schema import Config
 from rlhp.envs.flattening import flattener, width
 from rlhp.memory import Need, require_room
-from rlhp.recordings.encoders import Encoder, make_encoder
+from rlhp.recordings.encoders import Reading, readings
 from rlhp.recordings.inputs import inputs_of
-from rlhp.recordings.recorded import Entry, Recorded, squares
+from rlhp.recordings.recorded import Entry, Lost, Recorded, squares
 from rlhp.recordings.reward import Inputs, Stream
 from rlhp.rewards.inputs import ACTION_SHARE, CHANGE_SHARE
 from rlhp.storage import catalog, features
@@ -26,7 +26,6 @@ from rlhp.types import Clip
 from rlhp.video.ffmpeg import Unreadable
 from rlhp.video.reader import nearest
 
-RANDOM_FRAMES, PRETRAINED_FRAMES = 64, 16
 STATES = ""  # their stream's name, which no camera has
 MOTION_WEIGHT = 0.25
 MEND = "Put the file back or delete it, and import its folder again."
@@ -36,9 +35,7 @@ log = logging.getLogger(__name__)
 class Reader(contextlib.AbstractContextManager["Reader"]):
     def __init__(self, folder: RunFolder, recorded: Recorded, config: Config, *, threads: int) -> None:
         self._folder, self._recorded, self.reads = folder, recorded, inputs_of(recorded, config)
-        self._name = config.dataset.encoder
-        self._most = config.dataset.frames or (RANDOM_FRAMES if self._name == "random" else PRETRAINED_FRAMES)
-        self._stored_as = f"{self._name}, {self._most} frames"
+        self._readings = readings(config.dataset)
         assert recorded.spaces
         self._flatten = [flattener(space) for space in recorded.spaces]
         self._widths = [width(space) for space in recorded.spaces]
@@ -50,8 +47,7 @@ class Reader(contextlib.AbstractContextManager["Reader"]):
         self.unreadable: list[str] = []  # the episode of each video that was
         self._waiting = deque(_in_reading_order(recorded.entries.values()))
         self._taken: set[str] = set()
-        self._lock, self._loading, self._closed = threading.Lock(), threading.Lock(), False
-        self._encoder: Encoder | None = None
+        self._lock, self._closed = threading.Lock(), False
         self._failure: BaseException | None = None
         self._threads = [threading.Thread(target=self._work, daemon=True) for _ in range(threads)]
 
@@ -99,38 +95,39 @@ class Reader(contextlib.AbstractContextManager["Reader"]):
         streams, steps = {}, entry.episode.steps
         if self.reads != "video":
             streams[STATES] = self._states(self._recorded.clip(db, entry))
-        if self.reads != "states":
-            streams |= self._cameras(self._features(db, entry), 0, steps)
+        unreadable: set[str] = set()
+        for reading in self._readings if self.reads != "states" else ():
+            try:
+                streams |= self._cameras(reading, self._features(db, entry, reading, unreadable), 0, steps)
+            except Lost:
+                if not streams.keys() - {STATES}:  # the first encoder's stored features are enough to go on with
+                    raise
         return Inputs(streams, steps, whole=True)
 
-    def _features(self, db: Database, entry: Entry) -> dict[str, FrameFeatures]:
-        found = features.load(db, entry.episode.key, self._stored_as)
-        for camera in (one for one in self._recorded.cameras_of(entry) if one not in found):
+    def _features(self, db: Database, entry: Entry, reading: Reading, unreadable: set[str]) -> dict[str, FrameFeatures]:
+        found = features.load(db, entry.episode.key, reading.stored_as)
+        for camera in (one for one in self._recorded.cameras_of(entry) if one not in found.keys() | unreadable):
             try:
-                seen = self._recorded.sample(db, entry, camera, most=self._most, side=self.encoder().side)
+                seen = self._recorded.sample(db, entry, camera, most=reading.frames, side=reading.encoder().side)
             except Unreadable as error:
                 log.warning("The reward goes without the video of episode %s: %s. %s", entry.name, error, MEND)
                 self.unreadable.append(entry.episode.key)
+                unreadable.add(camera)
                 continue
-            found[camera] = FrameFeatures(seen.numbers, self.encoder()(seen.frames), seen.lasts)
-            features.store(db, entry.episode.key, self._stored_as, {camera: found[camera]})
+            found[camera] = FrameFeatures(seen.numbers, reading.encoder()(seen.frames), seen.lasts)
+            features.store(db, entry.episode.key, reading.stored_as, {camera: found[camera]})
         return found
-
-    def encoder(self) -> Encoder:
-        """Loaded only when a frame is new to it."""
-        with self._loading:
-            self._encoder = self._encoder or make_encoder(self._name)
-            return self._encoder
 
     def of_clip(self, db: Database, clip: Clip) -> Inputs:
         """For a labelled clip whose episode the run no longer has, or never had."""
         streams = {} if self.reads == "video" else {STATES: self._states(clip)}
-        if self.reads != "states":
-            found = features.load(db, clip.excerpt.episode, self._stored_as) if clip.excerpt else {}
-            streams |= self._cameras(found, clip.excerpt.start if clip.excerpt else 0, len(clip))
+        for reading in self._readings if self.reads != "states" else ():
+            found = features.load(db, clip.excerpt.episode, reading.stored_as) if clip.excerpt else {}
+            streams |= self._cameras(reading, found, clip.excerpt.start if clip.excerpt else 0, len(clip))
             for camera, pictures in self._recorded.observed(clip).items() if not found else ():
-                numbers, frames, _ = squares(pictures, most=self._most, side=self.encoder().side)
-                streams |= self._cameras({camera: FrameFeatures(numbers, self.encoder()(frames))}, 0, len(clip))
+                numbers, frames, _ = squares(pictures, most=reading.frames, side=reading.encoder().side)
+                seen = {camera: FrameFeatures(numbers, reading.encoder()(frames))}
+                streams |= self._cameras(reading, seen, 0, len(clip))
         return Inputs(streams, len(clip), whole=bool(clip.excerpt and clip.excerpt.whole))
 
     def _states(self, clip: Clip) -> Stream:
@@ -139,7 +136,9 @@ class Reader(contextlib.AbstractContextManager["Reader"]):
         shares = (observed, 1.0), (observed, CHANGE_SHARE), (acted, ACTION_SHARE)
         return Stream(rows, np.arange(len(clip)), shares)
 
-    def _cameras(self, found: Mapping[str, FrameFeatures], start: int, steps: int) -> dict[str, Stream]:
+    def _cameras(
+        self, reading: Reading, found: Mapping[str, FrameFeatures], start: int, steps: int
+    ) -> dict[str, Stream]:
         """A step takes the features of the nearest frame that was read, and how much they changed on the way there."""
         streams = {}
         for camera in (one for one in self._recorded.cameras if one in found):
@@ -150,7 +149,7 @@ class Reader(contextlib.AbstractContextManager["Reader"]):
             if lasts is not None:  # a frame that stays long counts for as long, and moves that much more slowly
                 motion *= (np.median(lasts) / lasts.clip(min=np.median(lasts)))[:, None]
                 seconds = (lasts / np.bincount(nearest(frames, np.arange(frames[-1] + 1))))[row_of]
-            streams[camera] = Stream(np.hstack([values, motion]), row_of, shares, seconds)
+            streams[camera + reading.suffix] = Stream(np.hstack([values, motion]), row_of, shares, seconds)
         return streams
 
 

@@ -52,7 +52,7 @@ class Inputs:
 
     streams: dict[str, Stream]
     steps: int
-    whole: bool  # only a whole episode has a length and an end that could be judged
+    whole: bool  # only a whole episode has a length that could be judged
 
     def window(self, start: int, steps: int) -> "Inputs":
         streams = {name: one.window(slice(start, start + steps)) for name, one in self.streams.items()}
@@ -125,7 +125,8 @@ class EpisodeReward:
         for name in self._units.keys() & clip.streams.keys():
             centre, inverse_std = self._statistics[name]
             pooled = (self._units[name].pooled(clip.streams[name]) - centre) * inverse_std
-            pooled[1] *= clip.whole
+            if not clip.whole:  # its end is not the episode's, but whether it gets better or worse can be judged
+                pooled[1] -= pooled[0]
             found[self.columns[name]] = pooled.ravel()
         found[-1] = (math.log(clip.steps) - self._length[0]) * self._length[1] if clip.whole else 0
         return found

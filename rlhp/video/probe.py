@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from rlhp.storage.files import is_lfs_pointer
+from rlhp.types import DEFAULT_FPS
 from rlhp.video import ffmpeg
 from rlhp.video.ffmpeg import Unreadable
 
@@ -19,7 +20,6 @@ SUFFIXES = (".mp4", ".webm", ".mov", ".gif", ".m4v", ".mkv", ".avi")
 ONLY_VIDEO_FILES = "-protocol_whitelist", "file", "-format_whitelist", "mov,matroska,gif,avi,mpegts"
 MOST_FRAMES = 10**7  # in one file
 TIME_BASE = 90_000  # ticks a second
-DEFAULT_FPS = 30
 GIF_TRAILER = b";"
 DISCARDED = 4  # the flag of a packet that an edit list hides
 PACKET_A_FRAME = ("av1", "vp8", "vp9", "gif")  # codecs whose packets are the frames, with their times, in any container

@@ -225,6 +225,8 @@ def test_a_pretrained_encoder_reads_the_frames(labelled, tmp_path):
     assert rlhp.open_run(labelled).config.dataset.encoder == "random"
     (folder / "preprocessor_config.json").write_text('{"image_mean": [0.5, 0.5, 0.5], "image_std": [0.2, 0.2, 0.2]}')
     assert agreement(labelled, "--set", f"dataset.encoder={folder}", "--set", "dataset.inputs=video") > 0.8
+    read_by = {encoder for (encoder,) in sql(labelled, "SELECT encoder FROM features")}
+    assert read_by == {f"{folder}, 16 frames", "random, 64 frames"}
     folder.rename(tmp_path / "gone")  # the features are cached
     assert agreement(labelled, "--set", "seed=1") > 0.8
 
