@@ -8,8 +8,9 @@ from sqlite_utils import Database
 
 from rlhp.config.rules import KindName, is_python_object, traits
 from rlhp.config.schema import Config, env_name
+from rlhp.recordings import standing
 from rlhp.runs.progress import Progress
-from rlhp.storage import comparison
+from rlhp.storage import comparison, explanation
 from rlhp.storage.folder import RunFolder
 from rlhp.storage.kinds import stored_kind
 
@@ -26,6 +27,7 @@ class Offers:
     exports: tuple[str, ...] = ()  # files that its labels add to an export
     blind: bool = False  # labelers must not learn the folder's name
     has_own_page: bool = True  # `rlhp label` serves it
+    is_explained: Callable[[Database, Config], bool] = explanation.is_current  # by the terms that are stored
 
     @property
     def takes_marks(self) -> bool:
@@ -33,8 +35,9 @@ class Offers:
 
 
 def _after_training(folder: RunFolder, config: Config, _: Progress, in_studio: bool) -> Steps:
+    see = [("See whether it worked, and what it learned", "Open Reward, above.")] * traits(config).takes_labels
     if in_studio:
-        return [("Download it, teach it more, branch it or compare it", "Open Manage, above.")]
+        return [*see, ("Download it, teach it more, branch it or compare it", "Open Manage, above.")]
     run = shlex.quote(str(folder.path))
     more = f"--labels {2 * config.labels}" if traits(config).takes_labels else f"--steps {2 * config.steps}"
     if traits(config).takes_labels and config.labeler == "none":
@@ -43,7 +46,7 @@ def _after_training(folder: RunFolder, config: Config, _: Progress, in_studio: b
         teach = "Raise the budget in Python, and call rlhp.train again."
     else:
         teach = f"rlhp train {run} {more}"
-    steps = [("Keep the agent, the reward and the labels", f"rlhp export {run} DIR")]
+    steps = [*see, ("Keep the agent, the reward and the labels", f"rlhp export {run} DIR")]
     if folder.has_trainer():
         steps.append(("Teach it more, while this page is up", "In Progress, raise the label budget."))
     return [*steps, ("Teach it more, later" if folder.has_trainer() else "Teach it more", teach)]
@@ -69,18 +72,19 @@ def _both_agents(db: Database, _: Config) -> str:
 
 OFFERS: dict[KindName, Offers] = {
     "teaching": Offers(
-        ("Steer", "Progress"),
+        ("Steer", "Reward", "Progress"),
         ("Teach it more", "Download", "Branch"),
         lambda _, config: env_name(config) or "Recordings",
         _after_training,
     ),
     "recordings": Offers(
-        ("Ranking",),
+        ("Ranking", "Reward"),
         ("Go on", "Download", "Add a folder", "Branch"),
         lambda *_: "Recordings",
         _after_ranking,
         "Resume",
         exports=("scores.csv",),
+        is_explained=lambda db, config: standing.is_current(db, config) and bool(explanation.stored(db)),
     ),
     "comparing": Offers(
         ("Result",),

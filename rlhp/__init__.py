@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 from rlhp.errors import require_posix
 
 if TYPE_CHECKING:
+    from rlhp.api.learned import LearnedReward
     from rlhp.api.models import evaluate, load_policy, load_reward
     from rlhp.api.runs import Run, open_run
     from rlhp.api.training import imitate, train
     from rlhp.app.notebook import NotebookGatherer
     from rlhp.config.schema import Config
-    from rlhp.envs.learned import LearnedReward
     from rlhp.errors import RlhpError
     from rlhp.interfaces import QuerySelector, RewardModel
     from rlhp.queries.teachers import SyntheticGatherer
@@ -26,7 +26,7 @@ _HOMES = {
     "Clip": "rlhp.types",
     "Comparison": "rlhp.types",
     "Config": "rlhp.config.schema",
-    "LearnedReward": "rlhp.envs.learned",
+    "LearnedReward": "rlhp.api.learned",
     "NotebookGatherer": "rlhp.app.notebook",
     "QuerySelector": "rlhp.interfaces",
     "Quit": "rlhp.types",

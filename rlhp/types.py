@@ -9,6 +9,8 @@ from typing import Any, Literal, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 
+from rlhp.errors import InputError
+
 # An array with time first, or a dict of such arrays for a Dict space.
 Observations: TypeAlias = Any
 Choice: TypeAlias = Literal["left", "right", "tie", "skip"]
@@ -82,6 +84,7 @@ class Clip:
         terminated: Whether the last step ended the episode. A time limit does not count.
         true_rewards: The environment's own T rewards, for a synthetic teacher. None if unknown.
         video: The clip's MP4, for a gatherer whose `needs_video` is true.
+        terms: The T values of each of `reward.terms`, by its name.
     """
 
     observations: Observations
@@ -91,6 +94,7 @@ class Clip:
     video: Path | None = None
     replay: Replay | None = None
     excerpt: Excerpt | None = None
+    terms: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -119,7 +123,8 @@ def window(clip: Clip, start: int, stop: int) -> Clip:
     if excerpt and stop - start < len(clip):
         excerpt = replace(excerpt, start=excerpt.start + start, whole=False)
     observations = tree_index(clip.observations, slice(start, stop + 1))
-    return Clip(observations, clip.actions[start:stop], ends, rewards, excerpt=excerpt)
+    terms = {name: values[start:stop] for name, values in clip.terms.items()}
+    return Clip(observations, clip.actions[start:stop], ends, rewards, excerpt=excerpt, terms=terms)
 
 
 def transitions(clip: Clip) -> tuple[Observations, np.ndarray, Observations]:
@@ -130,6 +135,21 @@ def transitions(clip: Clip) -> tuple[Observations, np.ndarray, Observations]:
 def terminations(clip: Clip) -> np.ndarray:
     """(steps,): whether each one terminated the episode."""
     return np.arange(len(clip)) >= len(clip) - int(clip.terminated)
+
+
+def term_values(clip: Clip, names: Sequence[str]) -> np.ndarray:
+    """(steps, names)"""
+    if lacking := [name for name in names if name not in clip.terms]:
+        raise InputError(
+            f"reward.terms has {lacking[0]!r}, but a stored clip does not. Where the environment replays, rlhp train "
+            "gets it for every clip. Otherwise, take it out of reward.terms."
+        )
+    return np.array([clip.terms[name] for name in names], np.float32).reshape(len(names), len(clip)).T
+
+
+def steps_of(clip: Clip, names: Sequence[str]) -> tuple[Observations, np.ndarray, Observations, np.ndarray, np.ndarray]:
+    """As a RewardFunction takes them."""
+    return *transitions(clip), terminations(clip), term_values(clip, names)
 
 
 def size_of(clip: Clip) -> int:
@@ -202,10 +222,12 @@ _ABOUT = ("spaces", "origin", "exact_endings", "final_observations")
 class Demonstrations:
     episodes: Episodes
     expert: Any = None  # a policy, needed only until the first round is saved
+    settings: Mapping[str, Any] = field(default_factory=dict)  # of the agent, that suit the expert
 
 
-# (observations, actions, next observations, terminated) -> rewards. It is pure, so old steps can be relabelled with it.
-RewardFunction: TypeAlias = Callable[[Observations, np.ndarray, Observations, np.ndarray], np.ndarray]
+# (observations, actions, next observations, terminated, the values of `reward.terms`) -> rewards. It is pure, so old
+# steps can be relabelled with it.
+RewardFunction: TypeAlias = Callable[[Observations, np.ndarray, Observations, np.ndarray, np.ndarray], np.ndarray]
 Gatherer: TypeAlias = Callable[[Clip, Clip], Choice]
 
 

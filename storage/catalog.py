@@ -105,7 +105,8 @@ def datasets(db: Database) -> dict[int, Dataset]:
 
 def version(db: Database) -> list[int | None]:
     """Changes whenever the episodes do."""
-    return list(db.execute("SELECT (SELECT max(id) FROM datasets), (SELECT max(id) FROM collections)").fetchall()[0])
+    newest = db.execute("SELECT (SELECT max(id) FROM datasets), (SELECT max(id) FROM collections)").fetchall()[0]
+    return [*newest, *filter(None, [any(newest) and get_meta(db, "term tables")])]
 
 
 @dataclass(frozen=True)

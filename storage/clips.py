@@ -11,7 +11,7 @@ import numpy as np
 from sqlite_utils import Database
 
 from rlhp.storage.database import insert, scalar, transaction, write_in_turns
-from rlhp.types import Clip, Excerpt, Observations, Replay
+from rlhp.types import Clip, Excerpt, Observations, Replay, prefixed, under
 
 COMPRESS_ABOVE_BYTES = 100_000  # images shrink a great deal; small arrays of floats do not
 BATCH_BYTES = 2**24
@@ -49,12 +49,13 @@ def _arrays(clip: Clip) -> dict[str, np.ndarray]:
 
 
 def pack_steps(clip: Clip) -> bytes:
-    return pack(_arrays(clip))
+    """The digest leaves the terms out, since a run may come to want others of the same clip."""
+    return pack(_arrays(clip) | prefixed("terms", clip.terms))
 
 
 def unpack_steps(blob: bytes, *, terminated: bool) -> Clip:
     arrays = unpack(blob)
-    return Clip(gather("observations", arrays), arrays["actions"], terminated)
+    return Clip(gather("observations", arrays), arrays["actions"], terminated, terms=under("terms", arrays))
 
 
 def digest(clip: Clip) -> str:
@@ -102,6 +103,30 @@ def add_many(db: Database, imported: Iterable[Clip]) -> list[int]:
 
 def with_digest(db: Database, wanted: str) -> int | None:
     return scalar(db, "SELECT min(id) FROM clips WHERE digest = ?", [wanted])
+
+
+def known_as(db: Database, clip: Clip) -> str:
+    """The digest that the run knows it by: that of its first observations, if it has been given others since."""
+    return scalar(db, "SELECT digest FROM clips WHERE new_digest = ?", [own := digest(clip)]) or own
+
+
+def replace_steps(db: Database, clip_id: int, clip: Clip) -> None:
+    """With the same steps, as they are observed now. Its digest stays, since remote copies know its labels by that."""
+    row = _row(clip)
+    sql = "UPDATE clips SET arrays = ?1, true_rewards = ?2, new_digest = nullif(?3, digest) WHERE id = ?4"
+    db.execute(sql, [row["arrays"], row["true_rewards"], row["digest"], clip_id])
+
+
+def answered(db: Database) -> list[int]:
+    """Those that a label, a mark or an automatic pair refers to, whether it counts or not."""
+    sql = """WITH asked AS (SELECT * FROM queries WHERE id IN (SELECT query_id FROM labels))
+             SELECT left_clip FROM asked UNION SELECT right_clip FROM asked UNION SELECT clip FROM marks
+             UNION SELECT better FROM automatic_pairs UNION SELECT worse FROM automatic_pairs ORDER BY 1"""
+    return [clip for (clip,) in db.execute(sql).fetchall()]
+
+
+def every(db: Database) -> list[int]:
+    return [clip for (clip,) in db.execute("SELECT id FROM clips ORDER BY id").fetchall()]
 
 
 def digest_of(db: Database, clip_id: int) -> str | None:
@@ -188,6 +213,7 @@ _UNUSED = """NOT EXISTS (SELECT 1 FROM queries WHERE left_clip = clips.id OR rig
     AND NOT EXISTS (SELECT 1 FROM episodes WHERE clip = clips.id)
     AND NOT EXISTS (SELECT 1 FROM marks WHERE clip = clips.id)
     AND NOT EXISTS (SELECT 1 FROM opened WHERE clip = clips.id)
+    AND NOT EXISTS (SELECT 1 FROM starts WHERE clip = clips.id)
     AND NOT EXISTS (SELECT 1 FROM stock WHERE clip = clips.id)
     AND NOT EXISTS (SELECT 1 FROM automatic_pairs WHERE clips.id IN (better, worse))"""
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlite_utils import Database
 
+from rlhp.config.schema import Config
 from rlhp.storage.database import get_meta, scalar, set_meta, transaction
 
 PACKAGES = ("rlhp", "gymnasium", "stable-baselines3", "torch", "numpy", "mujoco")
@@ -45,6 +46,16 @@ def stored_spaces(db: Database) -> Spaces | None:
 
 def store_spaces(db: Database, spaces: Spaces) -> None:
     set_meta(db, "spaces", asdict(spaces))
+
+
+def store_names(db: Database, names: list[str]) -> None:
+    """Those that the environment's suite gives the observation's numbers."""
+    set_meta(db, "names", names)
+
+
+def names(db: Database, config: Config) -> list[str]:
+    """Of the observation's numbers. None if they go by their places."""
+    return config.observation_names or get_meta(db, "names", [])
 
 
 def note_change(db: Database) -> None:

@@ -22,6 +22,12 @@ def add_collection(db: Database, found: Episodes) -> tuple[int, bool]:
     """Store a file's episodes, unless the run has them. Returns their id, and whether they are new."""
     digest = digest_of(found)
     if known := scalar(db, "SELECT id FROM collections WHERE digest = ?", [digest]):
+        own = db.execute("SELECT clip FROM episodes WHERE collection = ? ORDER BY clip", [known]).fetchall()
+        for (clip_id,), clip in zip(own, found.clips, strict=True):
+            if clip.terms:  # which the digest leaves out
+                with transaction(db):
+                    clips.replace_steps(db, clip_id, clip)
+                    set_meta(db, "term tables", get_meta(db, "term tables", 0) + 1)
         return known, False
     stored = clips.add_many(db, found.clips)
     with transaction(db):

@@ -7,9 +7,11 @@ import numpy as np
 from sqlite_utils import Database
 
 from rlhp.storage import clips
-from rlhp.storage.database import transaction, write_in_turns
+from rlhp.storage.database import get_meta, set_meta, transaction, write_in_turns
 
 FeatureRow = tuple[str, str, str, bytes]  # episode, encoder, camera, arrays
+# In place of an encoder, for the values of a term. Its name is then in place of the camera.
+FROM_TABLE, FROM_COLUMN = "a table of terms", "a column"
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,9 @@ def rows_of(db: Database, episodes: Iterable[str] | None = None) -> Iterator[Fea
 
 def add_rows(db: Database, rows: Iterable[FeatureRow]) -> None:
     def add(row: FeatureRow) -> None:
-        db.execute("INSERT OR IGNORE INTO features VALUES (?, ?, ?, ?)", row)
+        is_term = row[1] == FROM_TABLE  # a table may be corrected, and imported again
+        db.execute(f"INSERT OR {'REPLACE' if is_term else 'IGNORE'} INTO features VALUES (?, ?, ?, ?)", row)
+        if is_term:
+            set_meta(db, "term tables", get_meta(db, "term tables", 0) + 1)
 
     write_in_turns(db, rows, add)

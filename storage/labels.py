@@ -128,3 +128,15 @@ def forecast_hits(db: Database) -> list[float]:
     sql = """SELECT (forecast > 0.5) = (p_left = 1) FROM training_labels JOIN queries ON queries.id = query_id
              WHERE forecast != 0.5 AND p_left != 0.5 ORDER BY label_id"""
     return [float(hit) for (hit,) in db.execute(sql).fetchall()]
+
+
+def held_out_hits(db: Database) -> list[float]:
+    """The same by the latest model, had each label been left out of its weights."""
+    sql = """SELECT (held_out > 0.5) = (p_left = 1) FROM training_labels JOIN queries ON queries.id = query_id
+             WHERE held_out != 0.5 AND p_left != 0.5"""
+    return [float(hit) for (hit,) in db.execute(sql).fetchall()]
+
+
+def decisive(db: Database) -> int:
+    """Of the labels that train, those that are no tie."""
+    return int(scalar(db, "SELECT count(*) FROM training_labels WHERE p_left != 0.5"))

@@ -18,6 +18,7 @@ from rlhp.storage.folder import RunFolder, VideoId
 
 EPISODES_KEPT = 100  # videos of whole recorded episodes, so that the run never comes to hold the data set
 NEW_EPISODE = "new"  # stands for a video of the newest agent that has yet to be played
+STARTS = "starts"  # and for several, from the same starts for every agent
 
 
 @dataclass(frozen=True)
@@ -71,11 +72,13 @@ class Videos:
             tries.write(b".")
             return tries.tell()
 
-    def settle(self, clip_id: VideoId, *, failure: str | None) -> None:
+    def settle(self, clip_id: VideoId, *, failure: str | None, again: bool = False) -> None:
+        """With `again`, it stays wanted."""
         if failure is not None:
             files.write(self._marker(clip_id, "failed"), failure.encode(errors="replace"))
         self._marker(clip_id, "tries").unlink(missing_ok=True)
-        (self.folder.videos / "wanted" / str(clip_id)).unlink(missing_ok=True)
+        if not again:
+            (self.folder.videos / "wanted" / str(clip_id)).unlink(missing_ok=True)
 
     def request(self, clip_id: VideoId) -> None:
         """Have a clip filmed that someone wants to see."""

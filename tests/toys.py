@@ -249,3 +249,26 @@ for toy in (
     Slow,
 ):
     gym.register(f"{toy.__name__}-v0", entry_point=f"toys:{toy.__name__}", max_episode_steps=40)
+
+
+class Mixer(gym.Env):
+    """Its reward is a mix of terms that only its info has."""
+
+    WEIGHTS: ClassVar = {"near": 2.0, "effort": -0.5, "parts/spin": 1.0}
+    observation_space = spaces.Box(-2, 2, (2,))
+    action_space = spaces.Box(-1, 1, (2,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = self.np_random.uniform(-1, 1, 2)
+        return np.float32(self.place), {}
+
+    def step(self, action):
+        self.place = (self.place + 0.1 * action).clip(-2, 2)
+        near, effort, spin = -abs(self.place[0]), 2 * float(action @ action), self.place[1]
+        reward = np.dot(list(self.WEIGHTS.values()), [near, effort, spin])
+        info = {"near": near, "effort": effort, "parts": {"spin": spin}, "note": "text"}
+        return np.float32(self.place), reward, bool(self.place[0] > 1.9), False, info
+
+
+gym.register("Mixer-v0", entry_point="toys:Mixer", max_episode_steps=40)

@@ -34,6 +34,10 @@ def notice(
             "Every pair has been asked." if progress.activity == "out of pairs" else f"It took {words.spent(progress)}."
         )
         steps = offers_of(db, config).next_steps(folder, config, progress, access.manages) if owner else []
+        if owner and (findings := kind_of(db, config).findings(db, config)):
+            return Notice(
+                "finished", "Finished, but it may not have worked", " ".join(one.text for one in findings), steps
+            )
         return Notice("finished", "Finished", f"Thank you. {done}", steps)
     if progress.state == "failed" and owner:
         way = (

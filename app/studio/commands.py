@@ -28,11 +28,14 @@ def _task(text: str) -> list[str]:
 
 def _sets(settings: Mapping[str, Any]) -> list[str]:
     """For an import, which makes a run with all of its settings or not at all. Each value is TOML."""
-    lines = (tomli_w.dumps({"value": value}).partition("=")[2].strip() for value in settings.values())
-    plain = (re.sub(r'^"([a-z_]+)"$', r"\1", line if line.startswith('"') else "".join(line.split())) for line in lines)
-    return [
-        word for key, text in zip(settings, plain, strict=True) if text != '""' for word in ("--set", f"{key}={text}")
-    ]
+    return [word for key, value in settings.items() if value != "" for word in ("--set", f"{key}={_as_toml(value)}")]
+
+
+def _as_toml(value: Any) -> str:
+    """On one line. A plain word needs no quotes."""
+    if isinstance(value, list):
+        return f"[{','.join(tomli_w.dumps({'item': one}).partition('=')[2].strip() for one in value)}]"
+    return re.sub(r'^"([a-z_]+)"$', r"\1", tomli_w.dumps({"value": value}).partition("=")[2].strip())
 
 
 def new_run(name: str, chosen: Arguments, *, task: str, budget: int, steps: int) -> list[Arguments]:

@@ -56,6 +56,19 @@ def return_chart(history: Sequence[Round], column: str) -> Spec | None:
     )
 
 
+def term_chart(points: Sequence[tuple[float, float]]) -> Spec:
+    """A point for each labelled clip."""
+    return _chart(
+        [{"term": term, "reward": reward} for term, reward in points],
+        height=150,
+        mark={"type": "circle", "color": COLOUR, "size": 22},
+        encoding={
+            "x": _number("term", title="Its number or distance, in a clip", scale={"zero": False}),
+            "y": _number("reward", title="Reward", scale={"zero": False}),
+        },
+    )
+
+
 def labels_chart(times: Sequence[float]) -> Spec:
     span = times[-1] - times[0]
     clock = "%b %d, %H:%M" if span > 86400 else "%H:%M" if span > 600 else "%H:%M:%S"

@@ -1,40 +1,27 @@
 """The folders that a run's episodes lie in: what an import passed over, importing one again, and removing one."""
 
-import threading
 from pathlib import Path
 
 import streamlit as st
 
-from rlhp.app.studio.jobs import Command, Job
+from rlhp.app.studio.jobs import Job
+from rlhp.app.views import jobs
 from rlhp.app.views.viewer import Viewer, literal
 from rlhp.recordings.readers.video_reports import in_words
 from rlhp.recordings.recorded import Recorded
 from rlhp.storage import catalog
 from rlhp.storage.folder import RunFolder
 
-_jobs: dict[tuple[Path, str], tuple[object, Job]] = {}  # by run and command, each with what it was started for
-_lock = threading.Lock()
-
-
-def _start(folder: RunFolder, command: str, *arguments: str, reason: object) -> Job:
-    """Unless it is under way, or has been run for that reason."""
-    with _lock:
-        earlier, job = _jobs.get(key := (run := folder.path.absolute(), command), (None, None))
-        if job is None or not (job.running or earlier == reason):
-            job = Job(run.parent, [Command([command, str(run), *arguments])], run / "logs" / f"{command}.log")
-            _jobs[key] = reason, job
-        return job
-
 
 def refresh(folder: RunFolder, basis: str) -> Job:
     """One that failed for want of a folder is tried again once that is back."""
     with folder.connect() as db:
         present = [Path(one.root).is_dir() for one in catalog.datasets(db).values()]
-    return _start(folder, "score", reason=(basis, present))
+    return jobs.start(folder, "score", reason=(basis, present))
 
 
 def import_folder(folder: RunFolder, root: str) -> None:
-    _start(folder, "import", root, reason=object())
+    jobs.start(folder, "import", root, reason=object())
 
 
 def _remove(folder: RunFolder, root: str) -> None:
@@ -71,6 +58,6 @@ def _show_each(folder: RunFolder) -> None:
 
 def show_import(folder: RunFolder) -> None:
     """How the last one went."""
-    if job := _jobs.get((folder.path.absolute(), "import"), (None, None))[1]:
+    if job := jobs.latest(folder, "import"):
         added = [line for line in job.output.splitlines() if not line.startswith(("To rank", "To label", "Warning"))]
         literal("Importing…" if job.running else job.failure or "\n".join(added), bold=True)

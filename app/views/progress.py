@@ -7,6 +7,7 @@ from sqlite_utils import Database
 
 from rlhp.accuracy import accuracy_of, in_words
 from rlhp.app.views.charts import Spec, accuracy_chart, labels_chart, return_chart
+from rlhp.app.views.findings import show_findings
 from rlhp.app.views.viewer import Viewer, literal, mount
 from rlhp.config.derived import label_budget
 from rlhp.config.schema import LIVE
@@ -68,6 +69,7 @@ def _show_trainer(viewer: Viewer) -> None:
     elif viewer.resume:
         with switch:
             viewer.resume(viewer)
+    show_findings(viewer)
 
 
 def _set_paused(viewer: Viewer, paused: bool) -> None:
@@ -177,7 +179,7 @@ def _show_highlights(viewer: Viewer) -> None:
     st.caption(
         "Under each clip is the learned reward for each step, with its uncertainty as a band, all on one scale. "
         "If it pays well for something that you would not praise, the agent will learn that: "
-        "mark that stretch as bad, or check Review."
+        "mark that stretch as bad, or check Review. The Reward view has the same in words."
     )
     ends = [
         reward + side * spread

@@ -12,6 +12,7 @@ from rlhp.app.views.progress import show_progress
 from rlhp.app.views.ranking import show_ranking
 from rlhp.app.views.result import show_result
 from rlhp.app.views.review import show_review
+from rlhp.app.views.reward import show_reward
 from rlhp.app.views.steer import show_steer
 from rlhp.app.views.team import show_team
 from rlhp.app.views.viewer import Viewer, mount
@@ -23,6 +24,7 @@ View = Callable[[Viewer], None]
 OWNERS_VIEWS: dict[str, View] = {
     "Steer": show_steer,
     "Progress": show_progress,
+    "Reward": show_reward,
     "Ranking": show_ranking,
     "Result": show_result,
     "Team": show_team,

@@ -25,7 +25,7 @@ function drawStretch(svg, { from, to, good }) {
   svg.querySelector("polygon").setAttribute("points", `${from},0 ${to},0 ${to},1 ${from},1`);
 }
 
-export function mount(root, { clips, together, single, range }) {
+export function mount(root, { clips, together, single, grid, range }) {
   const cards = clips.map((clip) => {
     const card = Object.assign(document.createElement("div"), { className: "card", innerHTML: CARD });
     card.classList.toggle("chosen", Boolean(clip.chosen));
@@ -37,6 +37,7 @@ export function mount(root, { clips, together, single, range }) {
     return { clip, card };
   });
   root.classList.toggle("together", Boolean(together));
+  root.classList.toggle("grid", Boolean(grid));
   root.classList.toggle("single", Boolean(single));
   root.replaceChildren(...cards.map(({ card }) => card));
 

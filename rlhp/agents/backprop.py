@@ -14,10 +14,12 @@ EPSILON = 1e-5  # nn.LayerNorm's
 
 
 class Pass:
-    """One pass through ReLU layers and then linear heads, which keeps what `backward` needs."""
+    """One pass through ReLU or tanh layers and then linear heads, which keeps what `backward` needs."""
 
-    def __init__(self, hidden: Sequence[Layer], heads: Sequence[Layer], inputs: Tensor, *, layer_norm: bool) -> None:
-        self._hidden, self._heads = hidden, heads
+    def __init__(
+        self, hidden: Sequence[Layer], heads: Sequence[Layer], inputs: Tensor, *, layer_norm: bool, tanh: bool = False
+    ) -> None:
+        self._hidden, self._heads, self._tanh = hidden, heads, tanh
         self._units = [inputs.expand(len(heads[0][0]), -1, -1)]  # (members, steps, units) before each layer
         self._norms: list[tuple[Tensor, Tensor, Tensor]] = []
         for weight, bias in hidden:
@@ -27,7 +29,7 @@ class Pass:
                 ones, zeros = _identity(size, raw.device)
                 units, mean, inverse_std = torch.native_layer_norm(raw, (size,), ones, zeros, EPSILON)
                 self._norms.append((raw, mean, inverse_std))
-            self._units.append(units.relu_())
+            self._units.append(units.tanh_() if tanh else units.relu_())
         self.outputs = [torch.baddbmm(bias, self._units[-1], weight.mT) for weight, bias in heads]
 
     def backward(self, slopes: Sequence[Tensor], into: Sequence[Layer] = ()) -> Tensor:
@@ -42,7 +44,10 @@ class Pass:
         for other, (weight, _) in zip(slopes[1:], self._heads[1:], strict=True):
             slope.baddbmm_(other, weight)
         for index in reversed(range(depth)):
-            slope = torch.ops.aten.threshold_backward.default(slope, self._units[index + 1], 0)
+            if self._tanh:
+                slope = torch.ops.aten.tanh_backward.default(slope, self._units[index + 1])
+            else:
+                slope = torch.ops.aten.threshold_backward.default(slope, self._units[index + 1], 0)
             if self._norms:
                 raw, *statistics = self._norms[index]
                 slope = torch.ops.aten.native_layer_norm_backward.default(

@@ -17,9 +17,9 @@ from rlhp.config.schema import Config
 from rlhp.envs.factory import EnvFactory
 from rlhp.envs.info import EnvInfo
 from rlhp.envs.parallel import ParallelEnvs, make_envs
-from rlhp.envs.recording import Episode, Recorder
+from rlhp.envs.recording import Actor, Episode, Recorder
 from rlhp.envs.sizing import buffer_steps, clip_steps, kept_steps
-from rlhp.types import Clip, Observations, StepCounter, quit_if_set
+from rlhp.types import Clip, Observations, Replay, StepCounter, quit_if_set
 
 DETOUR_CLIPS = 2  # a detour's length. The first shows the way aside, and the second what is there
 DETOURS_KEPT, DETOURS_SHARE = 32, 0.4  # clips, and their share of the candidates
@@ -32,15 +32,19 @@ class Collector:
         self.env_info, self.counter, self.stop = env_info, counter, stop
         self.clip_steps, self.kept_steps = clip_steps(config, env_info), kept_steps(config, env_info)
         self.buffer = EpisodeBuffer(buffer_steps(config, env_info))
-        self._env_factory = env_factory
+        self.env_factory = env_factory
         self._rng = np.random.default_rng([config.seed, counter.count])  # a resumed run must not repeat its episodes
         self._spare: Recorder | None = None
         self._detours: deque[Clip] = deque(maxlen=DETOURS_KEPT)
         self._opened: list[ParallelEnvs] = [
             parallel := make_envs(env_factory, env_info, n_envs(config), config.subprocesses)
         ]
-        self.buffer.recorders = [Recorder(env, self._rng, on_end=self.buffer.add) for env in parallel.envs]
-        self.env = RewardVecEnv(self.buffer.recorders, parallel.begin_steps, counter)
+        self.buffer.recorders = [
+            Recorder(env, self._rng, on_end=self.buffer.add, terms=env_factory.terms) for env in parallel.envs
+        ]
+        self.env = RewardVecEnv(
+            self.buffer.recorders, parallel.begin_steps, counter, keeps_task=config.reward.keep_task is not None
+        )
         if self.kept_steps < env_info.episode_steps:
             self.env.listeners.append(lambda _: self.buffer.split_long(self.kept_steps, self.clip_steps))
         self.seed = int(self._rng.integers(2**30))  # for the learner
@@ -100,12 +104,27 @@ class Collector:
         detours = [self._detours[at] for at in self._rng.permutation(len(self._detours))[: int(DETOURS_SHARE * count)]]
         return self.buffer.clips(count - len(detours), self.clip_steps, self._rng) + detours
 
+    def recent_clips(self, count: int) -> list[Clip]:
+        """Of training alone, and without drawing on the run's random numbers."""
+        has_any = bool(self.buffer.finished) or any(
+            one.episode.kept >= self.clip_steps for one in self.buffer.recorders
+        )
+        return self.buffer.clips(count, self.clip_steps, np.random.default_rng(0)) if has_any else []
+
     def play(self, policy: Policy, *, deterministic: bool, steps: int, seed: int | None = None) -> Episode:
         """An episode outside training. Its steps are not counted."""
+        return self._play(actor_of(policy, deterministic=deterministic), steps, seed)
+
+    def play_again(self, replay: Replay, actions: np.ndarray) -> Clip:
+        """A clip's episode, from its start to the clip's end."""
+        taken = iter([*replay.lead_actions, *actions])
+        return self._play(lambda _: next(taken), len(replay.lead_actions) + len(actions), replay.seed).clip()
+
+    def _play(self, actor: Actor, steps: int, seed: int | None) -> Episode:
         if self._spare is None:
-            self._opened.append(make_envs(self._env_factory, self.env_info, 1))
-            self._spare = Recorder(self._opened[-1].envs[0], np.random.default_rng(self.counter.count))
-        actor = actor_of(policy, deterministic=deterministic)
+            self._opened.append(make_envs(self.env_factory, self.env_info, 1))
+            rng = np.random.default_rng(self.counter.count)
+            self._spare = Recorder(self._opened[-1].envs[0], rng, terms=self.env_factory.terms)
 
         def act(observation: Observations) -> Any:
             quit_if_set(self.stop)

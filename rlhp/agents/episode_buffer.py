@@ -37,7 +37,11 @@ class EpisodeBuffer:
     def split_long(self, most: int, overlap: int) -> None:
         """Where an episode under way holds `most` steps, they join the finished ones, and are forgotten with those."""
         for episode in (recorder.episode for recorder in self.recorders if recorder.episode.kept >= most):
-            self.add(replace(episode, actions=episode.actions[:], true_rewards=episode.true_rewards[:]))
+            self.add(
+                replace(
+                    episode, actions=episode.actions[:], true_rewards=episode.true_rewards[:], terms=episode.terms[:]
+                )
+            )
             episode.forget(keep=overlap)
 
     @contextlib.contextmanager

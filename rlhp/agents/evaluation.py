@@ -1,6 +1,6 @@
 """Score a policy on the environment's own reward."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any, Protocol, TypedDict
 
@@ -47,13 +47,13 @@ def actor_of(policy: Policy, *, deterministic: bool) -> Actor:
 
 
 def play_episodes(
-    policy: Policy, env_factory: EnvFactory, env_info: EnvInfo, seeds: range, *, deterministic: bool, keep: bool
+    policy: Policy, env_factory: EnvFactory, env_info: EnvInfo, seeds: Sequence[int], *, deterministic: bool, keep: bool
 ) -> Iterator[Episode]:
     """Whole episodes, a batch at a time. Unless told to `keep` their observations, memory stays flat."""
     costly = env_info.isolation or env_info.make_seconds > SLOW_MAKE_SECONDS
     count = min(cores() if costly else SIDE_BY_SIDE, len(seeds))
     with closing(make_envs(env_factory, env_info, count)) as parallel:
-        recorders = [Recorder(env, np.random.default_rng(0)) for env in parallel.envs]
+        recorders = [Recorder(env, np.random.default_rng(0), terms=env_factory.terms) for env in parallel.envs]
         for first in range(0, len(seeds), count):
             playing = recorders[: len(seeds) - first]
             for env, seed in zip(playing, seeds[first:], strict=False):

@@ -54,6 +54,9 @@ class NormalizingExtractor(BaseFeaturesExtractor):
             features.append(cnn(2 * as_planes(observations[key], LONGEST_SIDE) - 1))
         return torch.cat(features, 1)
 
+    def freeze_statistics(self) -> None:
+        self.count.fill_(1e15)  # beside which no batch counts
+
     @torch.no_grad()
     def update_statistics(self, vectors: Any, first_layers: Sequence[tuple[Tensor, Tensor]] = ()) -> None:
         """Take (steps, features) into the statistics, and correct `first_layers` so that no output changes."""

@@ -28,12 +28,16 @@ class Learner(abc.ABC):
         self.collector, self.model = collector, model
         self.about: dict[str, Any] = {}  # what a checkpoint must say for the policy to be built again
         self.callback = CallbackAdapter(model, callback, collector.counter, collector.stop)
-        self.replay = RelabelledBuffer(model, view) if isinstance(model, OffPolicyAlgorithm) else None
+        self.replay = (
+            RelabelledBuffer(model, view, collector.env.term_count) if isinstance(model, OffPolicyAlgorithm) else None
+        )
         collector.env.listeners.append(self._keep_explored)
 
     def _keep_explored(self, step: Transition) -> None:
         if self.replay and self.collector.env.mode in (Mode.EXPLORE, Mode.DETOUR):
             self.replay.add(step)
+        elif self.replay:
+            self.replay.note_terms(step)
 
     @property
     def steps(self) -> int:

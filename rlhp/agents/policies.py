@@ -1,6 +1,7 @@
 """The agent's network. It carries its own normalisation, so it takes raw observations wherever it goes."""
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -21,6 +22,7 @@ from rlhp.envs.spaces import Space, images_in, parts
 from rlhp.types import Observations
 
 LOG_ROOT_TAU = math.log(math.tau) / 2
+ACTIVATIONS: dict[str, type[nn.Module]] = {"relu": nn.ReLU, "tanh": nn.Tanh}
 
 
 class NormalizedPolicy(ViewedActorCritic):
@@ -52,7 +54,8 @@ class NormalizedPolicy(ViewedActorCritic):
         for *hidden, head in self.layers:
             units = features
             for weight, bias in hidden:
-                units = nn.functional.linear(units, weight, bias).relu_()
+                units = nn.functional.linear(units, weight, bias)
+                units = units.tanh_() if self.activation_fn is nn.Tanh else units.relu_()
             outputs.append(nn.functional.linear(units, *head))
         noise, log_std = torch.randn_like(outputs[0]), self.log_std
         actions = torch.addcmul(self.middle, self.half_range, outputs[0]).addcmul_(noise, log_std.exp())
@@ -72,6 +75,10 @@ class NormalizedPolicy(ViewedActorCritic):
 
     def first_layers(self) -> list[Layer]:
         return [layers[0] for layers in self.layers]
+
+    def actor_parameters(self) -> list[Tensor]:
+        noise = [self.log_std] if isinstance(self.action_space, spaces.Box) else []
+        return [*self.extractor.parameters(), *itertools.chain(*self.layers[0]), *noise]
 
     def update_statistics(self, vectors: np.ndarray) -> None:
         self.extractor.update_statistics(vectors)
@@ -132,12 +139,12 @@ def policy_inputs(space: Space) -> Flatten:
     return lambda batch: flatten(channels_first(batch, transposed))
 
 
-def policy_kwargs(view: AgentView, net_arch: Sequence[int]) -> dict[str, Any]:
+def policy_kwargs(view: AgentView, net_arch: Sequence[int], activation: str = "relu") -> dict[str, Any]:
     return {
         "env_spaces": view.env_spaces,
         "preprocess": view.preprocess,
         "net_arch": list(net_arch),
-        "activation_fn": nn.ReLU,
+        "activation_fn": ACTIVATIONS[activation],
         "features_extractor_kwargs": {"images": images_in(view.env_spaces[0])},
         "normalize_images": False,
         "share_features_extractor": True,

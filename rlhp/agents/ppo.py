@@ -21,6 +21,7 @@ from rlhp.config.schema import PpoSettings
 from rlhp.types import prefixed, under
 
 VALUE_SIZE = 3.0  # the value of a typical reward for ever: keeps the critic's targets alike at any discount
+LONGEST_HORIZON = 250  # steps that it is scaled for. A smaller reward would drown in the critic's errors
 FALLING_SHARE = 0.3  # where labels change the reward
 SHRINKING, SMALLEST_SHRINK = 4.0, 0.85  # of the policy's last layer: its rate over a whole run, and one round's factor
 FRESH_START = 0.1  # the factor, where it is another reward altogether
@@ -40,7 +41,8 @@ def make_ppo(env: VecEnv, view: AgentView, settings: PpoSettings, *, seed: int) 
         clip_range=settings.clip_range,
         ent_coef=settings.ent_coef,
         target_kl=settings.target_kl,
-        policy_kwargs=policy_kwargs(view, settings.net_arch) | {"log_std_init": settings.log_std_init},
+        policy_kwargs=policy_kwargs(view, settings.net_arch, settings.activation)
+        | {"log_std_init": settings.log_std_init},
         seed=seed,
         device=device,
     )
@@ -60,7 +62,7 @@ class PPOLearner(BuiltInLearner):
         self.about = {"preprocess": preprocess}
         self.rollout_steps = settings.n_envs * settings.n_steps
         self._settings, self._noise_shift = settings, noise_shift
-        collector.env.reward_scale = VALUE_SIZE * (1 - self.model.gamma)
+        collector.env.reward_scale = VALUE_SIZE * max(1 - self.model.gamma, 1 / LONGEST_HORIZON)
 
     @property
     def policy(self) -> NormalizedPolicy:

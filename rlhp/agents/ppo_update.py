@@ -85,7 +85,10 @@ class _Update:
     def step(self, features: Tensor, actions: Tensor, old: Tensor, advantages: Tensor, returns: Tensor) -> bool:
         """False, with nothing changed, once the policy has moved as far as `target_kl` allows."""
         model, policy, count = self._model, self._model.policy, len(features)
-        acting, valuing = (Pass(layers[:-1], layers[-1:], features, layer_norm=False) for layers, _ in self._networks)
+        tanh = policy.activation_fn is torch.nn.Tanh
+        acting, valuing = (
+            Pass(layers[:-1], layers[-1:], features, layer_norm=False, tanh=tanh) for layers, _ in self._networks
+        )
         kind = Gaussian if isinstance(model.action_space, spaces.Box) else Categorical
         distribution: Any = kind(policy, acting.outputs[0][0], actions)
         if count > 1:

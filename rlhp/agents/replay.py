@@ -1,7 +1,7 @@
 """An off-policy algorithm's replay buffer, kept in step with a reward that changes."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -33,8 +33,9 @@ FIELDS = ("observations", "next_observations", "actions", "rewards", "dones", "t
 class RelabelledBuffer:
     """SB3 stores (rows, n_envs, ...), with images' channels first and continuous actions scaled to [-1, 1]."""
 
-    def __init__(self, model: OffPolicyAlgorithm, view: AgentView) -> None:
-        self._buffer: Any = model.replay_buffer
+    def __init__(self, model: OffPolicyAlgorithm, view: AgentView, terms: int) -> None:
+        self._buffer = cast(Any, model.replay_buffer)
+        self._terms = np.zeros((*self._buffer.rewards.shape, terms), np.float32)
         self._policy, self._parts, self._action_space = model.policy, parts(view.spaces[0]), view.spaces[1]
         self._view, self._transposed = view, transposed_in(view.spaces[0])
         self._row_bytes = sum(array[0].nbytes for array in self._arrays().values())
@@ -44,17 +45,22 @@ class RelabelledBuffer:
         for name in FIELDS:
             field = getattr(self._buffer, name)
             found |= prefixed(name, field) if isinstance(field, dict) else {name: field}
-        return found
+        return found | ({"terms": self._terms} if self._terms.size else {})
+
+    def note_terms(self, step: Transition) -> None:
+        """Of the step that is about to be added."""
+        self._terms[self._buffer.pos] = step.terms
 
     def add(self, step: Transition) -> None:
         """A step that the algorithm did not take. A learned reward comes with the next `relabel`."""
         continuous = isinstance(self._action_space, spaces.Box)
         actions = self._policy.scale_action(step.actions) if continuous else self._view.unact(step.actions)
         before, after = map(self._as_stored, (step.observations, step.next_observations))
+        self.note_terms(step)
         self._buffer.add(before, after, actions, step.rewards, step.dones, step.infos)
 
-    def add_episodes(self, episodes: Sequence[Clip]) -> None:
-        """Laid end to end and dealt out, a stretch to each copy. They take half of the buffer at most."""
+    def add_episodes(self, episodes: Sequence[Clip], terms: np.ndarray) -> None:
+        """Laid end to end and dealt out, a stretch to each environment. They take half of the buffer at most."""
         n_envs = self._buffer.n_envs
         before, actions, after = map(concatenate, zip(*map(transitions, episodes), strict=True))
         terminated = np.concatenate(list(map(terminations, episodes)))
@@ -65,7 +71,13 @@ class RelabelledBuffer:
             infos = [{"TimeLimit.truncated": one} for one in dones[at] & ~terminated[at]]
             self.add(
                 Transition(
-                    tree_index(before, at), actions[at], tree_index(after, at), np.zeros(n_envs), dones[at], infos
+                    tree_index(before, at),
+                    actions[at],
+                    tree_index(after, at),
+                    np.zeros(n_envs),
+                    dones[at],
+                    infos,
+                    terms[at],
                 )
             )
         self.cut()
@@ -94,7 +106,8 @@ class RelabelledBuffer:
                 actions = self._policy.unscale_action(actions)
             executed = self._view.act(as_action(space, actions))
             terminated = (buffer.dones[rows] > buffer.timeouts[rows]).ravel()
-            buffer.rewards[rows] = reward(before, executed, after, terminated).reshape(-1, buffer.n_envs)
+            terms = self._terms[rows].reshape(len(terminated), self._terms.shape[2])
+            buffer.rewards[rows] = reward(before, executed, after, terminated, terms).reshape(-1, buffer.n_envs)
 
     def _as_stored(self, observations: Observations) -> Observations:
         return channels_first(self._view.observe(observations), self._transposed)
@@ -117,8 +130,10 @@ class RelabelledBuffer:
 
     def load_state_dict(self, tensors: Mapping[str, Tensor]) -> None:
         """Row by row, since a buffer of the user's own may keep more than the arrays."""
-        arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
+        if not (arrays := {name: tensor.numpy() for name, tensor in tensors.items()}):
+            return
         *fields, timeouts = (arrays[name] if name in arrays else under(name, arrays) for name in FIELDS)
         for row, cut_off in enumerate(timeouts):
+            self._terms[self._buffer.pos] = arrays["terms"][row] if self._terms.size else 0
             infos = [{"TimeLimit.truncated": one} for one in cut_off]
             self._buffer.add(*(tree_index(field, row) for field in fields), infos)

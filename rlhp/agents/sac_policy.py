@@ -56,6 +56,9 @@ class NormalizedSACPolicy(ViewedSACPolicy):
         critics = (critic.layers()[0] for critic in (self.critic, self.critic_target))
         return [self.actor_layers()[0], *((weight, bias[:, 0]) for weight, bias in critics)]
 
+    def actor_parameters(self) -> list[Tensor]:
+        return list(self.actor.parameters())
+
     def update_statistics(self, vectors: np.ndarray) -> None:
         self.extractor.update_statistics(vectors, self.first_layers())
 

@@ -38,6 +38,7 @@ def write_sb3_zip(policy: BuiltInPolicy, path: Path) -> bool:
     """
     ours, view, ppo = copy.deepcopy(policy), policy.view, isinstance(policy, NormalizedPolicy)
     shell, kwargs, parts = spaces_only(view.spaces), policy_kwargs(view, policy.net_arch), spaces.parts(view.spaces[0])
+    kwargs["activation_fn"] = policy.activation_fn
     del kwargs["optimizer_class"], kwargs["optimizer_kwargs"]
     if isinstance(ours, NormalizedPolicy) and isinstance(shell.action_space, gym.spaces.Box):
         last: Any = ours.action_net

@@ -42,6 +42,7 @@ class Transition:
     rewards: np.ndarray
     dones: np.ndarray
     infos: list[dict[str, Any]]
+    terms: np.ndarray  # (environments, terms): those of `reward.terms`, and then the task's reward if that is kept
 
 
 class TrueReward:
@@ -67,12 +68,18 @@ class RewardVecEnv(VecEnvWrapper):
     reward: RewardFunction | TrueReward | None = None
 
     def __init__(
-        self, recorders: list[Recorder], begin_steps: Callable[[np.ndarray], None], counter: StepCounter
+        self,
+        recorders: list[Recorder],
+        begin_steps: Callable[[np.ndarray], None],
+        counter: StepCounter,
+        *,
+        keeps_task: bool,
     ) -> None:
         super().__init__(DummyVecEnv([iter(recorders).__next__] * len(recorders)))
         self.mode, self.reward_scale = Mode.IDLE, 1.0
         self.listeners: list[Callable[[Transition], None]] = []
         self._recorders, self._begin_steps, self._counter = recorders, begin_steps, counter
+        self._keeps_task, self.term_count = keeps_task, len(recorders[0].term_names) + keeps_task
         self._began = time.monotonic()
         self._before: Observations
         self._returns: list[tuple[float, float, bool]] = []  # learned and true, and whether it had a detour
@@ -108,12 +115,12 @@ class RewardVecEnv(VecEnvWrapper):
             for index in ended:
                 _put(after, index, infos[index]["terminal_observation"])
             require_finite(after)
-        training = self.mode in (Mode.TRAIN, Mode.DETOUR)
+        training, terms = self.mode in (Mode.TRAIN, Mode.DETOUR), self._terms(episodes)
         if isinstance(reward := self.reward, TrueReward):
             if training or not reward.normalise:  # an off-policy expert learns from exploring too
                 rewards = reward.take(episodes)
         elif reward and training:
-            rewards = reward(self._before, self._actions, after, np.array([one.terminated for one in episodes]))
+            rewards = reward(self._before, self._actions, after, np.array([one.terminated for one in episodes]), terms)
         if training:
             self._earned += rewards
             self._pulled |= self.mode is Mode.DETOUR
@@ -123,10 +130,19 @@ class RewardVecEnv(VecEnvWrapper):
                 summary = {"r": float(paid), "l": len(episodes[at]), "t": time.monotonic() - self._began}
                 infos[at].setdefault("episode", summary)  # as SB3's Monitor does
             self._earned[dones], self._pulled[dones] = 0, False
-        transition, self._before = Transition(self._before, self._actions, after, rewards, dones, infos), observations
+        transition, self._before = (
+            Transition(self._before, self._actions, after, rewards, dones, infos, terms),
+            observations,
+        )
         for listener in self.listeners:
             listener(transition)
         return observations, (rewards * self.reward_scale).astype(np.float32), dones, infos
+
+    def _terms(self, episodes: Sequence[Episode]) -> np.ndarray:
+        if not self.term_count:
+            return np.empty((self.num_envs, 0), np.float32)
+        rows = ([*(one.terms[-1] if one.terms else ()), *one.true_rewards[-1:] * self._keeps_task] for one in episodes)
+        return np.array(list(rows), np.float32)
 
     def take_returns(self) -> tuple[float | None, float | None]:
         """The mean learned and true return of the episodes that ended since the last call. Those with a detour

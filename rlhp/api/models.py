@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from rlhp.agents.evaluation import Evaluation, Policy
+from rlhp.api.scorer import Scorer
 from rlhp.commands.playing import evaluate_source
 from rlhp.envs import spaces
 from rlhp.envs.nesting import flat_batch
+from rlhp.envs.terms import term_batch
 from rlhp.errors import InputError
 from rlhp.interfaces import MakeAgent, MakeRewardModel
 from rlhp.models.checkpoints import Checkpoint
@@ -24,28 +26,44 @@ class Reward:
         self._made_of, self._spaces = (saved.only("reward"), reward_model), saved.spaces
         self._net = saved.reward(reward_model)
         self._reward = self._net.reward_function(np.float64)  # so that a step's reward does not depend on its batch
+        self._scorer = Scorer(self._spaces, self._net.term_names, self._reward)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """It is loaded anew, since pickle cannot take its functions."""
         return type(self), self._made_of
 
     def predict(
-        self, observations: Observations, actions: Any, next_observations: Observations, *, terminated: Any = None
+        self,
+        observations: Observations,
+        actions: Any,
+        next_observations: Observations,
+        *,
+        terminated: Any = None,
+        terms: Any = None,
     ) -> np.ndarray:
         """The rewards, of shape (N,), for N raw observations, actions and next observations.
 
         `terminated` says which of those steps terminated their episode, as N booleans. It is needed where the reward
-        values endings, such as a crash or reaching a goal.
+        values endings, such as a crash or reaching a goal. `terms` is needed where it has `reward.terms`: a dict with N
+        values under each name, such as a vector environment's `info`.
         """
-        return self._reward(*self._as_batch(observations, actions, next_observations, terminated))
+        return self._reward(*self._as_batch(observations, actions, next_observations, terminated, terms))
 
     def uncertainty(
-        self, observations: Observations, actions: Any, next_observations: Observations, *, terminated: Any = None
+        self,
+        observations: Observations,
+        actions: Any,
+        next_observations: Observations,
+        *,
+        terminated: Any = None,
+        terms: Any = None,
     ) -> np.ndarray:
         """The standard deviation of each of those rewards, of shape (N,), over the posterior or the ensemble. It is
         large for transitions that are unlike the labelled ones. A constant that all rewards share is left out."""
         if (
-            spread := self._net.uncertainty(*self._as_batch(observations, actions, next_observations, terminated))
+            spread := self._net.uncertainty(
+                *self._as_batch(observations, actions, next_observations, terminated, terms)
+            )
         ) is None:
             raise InputError(
                 "This reward has one estimate and no uncertainty. That takes an ensemble of two members or more, "
@@ -54,7 +72,7 @@ class Reward:
         return spread
 
     def _as_batch(
-        self, observations: Observations, actions: Any, next_observations: Observations, terminated: Any
+        self, observations: Observations, actions: Any, next_observations: Observations, terminated: Any, terms: Any
     ) -> tuple[Any, ...]:
         observation_space, action_space = self._spaces
         observations, next_observations = (
@@ -76,7 +94,13 @@ class Reward:
         terminated = np.zeros(count, bool) if terminated is None else np.asarray(terminated)
         if terminated.shape != (count,) or not np.isin(terminated, (0, 1)).all():
             raise InputError(f"terminated must be {count} booleans, one for each action, but is {terminated!r:.80}.")
-        return observations, actions, next_observations, terminated.astype(bool)
+        return (
+            observations,
+            actions,
+            next_observations,
+            terminated.astype(bool),
+            term_batch(terms, self._net.term_names, count),
+        )
 
 
 def load_policy(source: PathLike, *, trust: bool = False, agent: MakeAgent | None = None) -> Policy:

@@ -27,7 +27,7 @@ def import_(
         list[str],
         typer.Argument(
             metavar="FILE...",
-            help="Episodes, a LeRobot data set, a folder of videos, label tables, exports or other runs.",
+            help="Episodes, a LeRobot data set, a folder of videos, tables of labels or terms, exports or other runs.",
             show_default=False,
         ),
     ],
@@ -48,6 +48,11 @@ def import_(
         typer.echo(f"Added, retracted or restored: {counted(tally.marks, 'mark')}.")
     if tally.verdicts:
         typer.echo(f"Added: {counted(tally.verdicts, 'verdict')}.")
+    if tally.terms:
+        wanted = shlex.join(
+            ["--set", f"reward.terms={json.dumps(tally.terms, ensure_ascii=False)}", "--set", "reward.observations=[]"]
+        )
+        typer.echo(printable(f"To learn the weights of the table's terms alone, give rlhp label: {wanted}"))
     for one in tally.datasets:
         found, shown = one.dataset.episodes, sum(bool(episode.videos) for episode in one.dataset.episodes)
         size = f"{counted(len(found), 'episode')} of {counted(sum(episode.steps for episode in found), 'frame')} in all"
@@ -83,7 +88,7 @@ def fit(run: RunPath, sets: Sets = None, as_json: Json = False) -> None:
             return table | {
                 "Cross-validated": "unknown: that takes two pairs that share no step, and one that is no tie"
             }
-        if fitting.has_only_video(run):
+        if fitting.is_by_ranking(run):
             return table | {"Predicted": in_words(found, FORECASTS)}
         return table | {
             "Cross-validated": in_words(

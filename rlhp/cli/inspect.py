@@ -1,13 +1,16 @@
-"""The commands that look at an environment, a run or an agent, and change none of them."""
+"""The commands that look at an environment, a run or an agent."""
 
 import importlib
+import json
 import statistics
 import sys
+import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
+from tabulate import tabulate
 
 from rlhp.accuracy import in_words
 from rlhp.cli.options import (
@@ -24,9 +27,10 @@ from rlhp.cli.options import (
     settings_from,
     show,
 )
+from rlhp.cli.terminal import printable, stdout_to_stderr, track
 from rlhp.errors import without_secrets
 
-EPISODES_LISTED = 20
+EPISODES_LISTED, WIDTH = 20, 100
 Episodes = Annotated[int, typer.Option(metavar="N", help="Episodes to play.")]
 FirstSeed = Annotated[int, typer.Option(metavar="N", help="The first episode's seed.")]
 
@@ -74,9 +78,34 @@ def status(run: RunPath, as_json: Json = False) -> None:
             table["Steps"] = f"{tally(found['steps'], found['step_budget'], '')} in {counted(found['rounds'], 'round')}"
         if found["accuracy"] is not None:
             table["Accuracy"] = in_words(found)
+        if found["findings"]:
+            table["Findings"] = "\n\n".join(textwrap.fill(one["text"], WIDTH) for one in found["findings"])
         return table
 
     show(lambda: open_run(run).status(), lines, as_json)
+
+
+def explain(run: RunPath, sets: Sets = None, as_json: Json = False) -> None:
+    """Say what the reward pays for, and whether the run has worked."""
+    from rlhp.commands import explaining
+    from rlhp.wording import explanation as words
+
+    with stdout_to_stderr():
+        found, findings = explaining.explain(run, settings_from(None, sets), track=track)
+    if as_json:
+        return typer.echo(json.dumps(explaining.as_json(found, findings)))
+    if rows := [list(map(printable, words.cells(one))) for one in found.terms]:
+        typer.echo(
+            tabulate(rows, words.TITLES, "plain", disable_numparse=True, colalign=("left", *["right"] * 3)) + "\n"
+        )
+    said = [
+        f"{words.rest(found)} {words.READING * bool(rows)}",
+        *(f"Switched off: {name}" for name in found.off.values()),
+    ]
+    said += [f"Finding: {one.text}" for one in findings] or [
+        "No findings. Only watching can tell whether it does what you meant."
+    ]
+    typer.echo("\n\n".join(textwrap.fill(printable(one), WIDTH) for one in said))
 
 
 def evaluate(

@@ -25,6 +25,7 @@ COMMANDS: list[Callable[..., None]] = [
         training.train,
         training.label,
         inspect.status,
+        inspect.explain,
         inspect.evaluate,
         inspect.watch,
     ),

@@ -1,21 +1,27 @@
 """An export's README: what this is, and how it was made."""
 
 import re
+import textwrap
 from collections.abc import Mapping
 from pathlib import Path
+
+from tabulate import tabulate
 
 from rlhp.accuracy import in_words
 from rlhp.commands.status import Status
 from rlhp.config.merging import flatten
 from rlhp.config.rules import is_python_object
 from rlhp.config.schema import PARTS, Config, env_name
-from rlhp.exchange import exports
+from rlhp.exchange import exports, reward_file
 from rlhp.recordings import score_files
+from rlhp.storage.explanation import Explanation
+from rlhp.wording import explanation as words
 
 CONTENTS = {
     exports.POLICY: "The agent, with its normalisation: `rlhp.load_policy(this_folder)`",
     exports.PLAIN_POLICY: "The same agent for SB3's `{agent}.load`, without rlhp. It takes raw observations",
     exports.REWARD: "The learned reward, with its normalisation: `rlhp.load_reward(this_folder{reward})`",
+    reward_file.NAME: "The reward as a function that needs only NumPy, with its formula at the top",
     "scores.csv": "Each episode's score, worst first. `scores.parquet` has the same",
     "rewards.csv": "Each step's reward. An episode's mean is its score. `rewards.parquet` has the same",
     score_files.DROP_LIST: "The episodes to drop: by the owner's verdict, or surely in their task's worst quarter",
@@ -46,8 +52,22 @@ def _literal(text: str, language: str = "text") -> str:
     return f"{fence}{language}\n{text.strip()}\n{fence}"
 
 
+def reward_section(found: Explanation | None, no_source: str | None) -> str:
+    rows = [tuple(map(reward_file.remark, words.cells(one))) for one in found.terms] if found else []
+    table = tabulate(rows, words.TITLES, "plain", disable_numparse=True)
+    terms = f"{_literal(table)}\n\n{words.rest(found)} {words.READING}" if found and rows else ""
+    return "\n\n".join(filter(None, [terms, no_source and f"There is no `{reward_file.NAME}`, since {no_source}."]))
+
+
 def write_card(
-    into: Path, config: Config, status: Status, *, labelers: Mapping[str, int], versions: Mapping[str, str], wrap: bool
+    into: Path,
+    config: Config,
+    status: Status,
+    *,
+    labelers: Mapping[str, int],
+    versions: Mapping[str, str],
+    wrap: bool,
+    explained: str,
 ) -> None:
     facts = {
         "Environment": env_name(config) or "none",
@@ -75,6 +95,8 @@ def write_card(
         _literal("\n".join(f"{title + ':':<13}{value}" for title, value in facts.items())),
         "Labels under the name `synthetic` came from a script, not from a person." if "synthetic" in labelers else "",
         f"The run was given its own {' and '.join(own)} in Python. That code is not in this folder." if own else "",
+        explained,
+        *(_literal(f"Finding: {textwrap.fill(one['text'], 100)}") for one in status["findings"]),
         "| File | What it is |\n|---|---|\n"
         + "\n".join(
             f"| `{name}` | {what.format(agent=agent, reward=reward)} |"

@@ -50,7 +50,8 @@ def import_files(
                 agree(stored, found, name=f"{config.env}, with this {named[0]},")
             except InputError as error:
                 raise InputError(
-                    f"{error}\nLabels are of the spaces that they were given in. Nothing was imported."
+                    f"{error}\nNothing was imported. To carry the labels over to other observations, import them "
+                    "without that setting, and then give it to rlhp train."
                 ) from None
 
     with contextlib.ExitStack() as stack:

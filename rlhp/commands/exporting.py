@@ -13,7 +13,8 @@ from sqlite_utils import Database
 from rlhp.agents.builtin import BuiltInPolicy
 from rlhp.agents.evaluation import actor_of
 from rlhp.agents.sb3_export import write_sb3_zip
-from rlhp.commands.card import write_card
+from rlhp.commands import reward_source
+from rlhp.commands.card import reward_section, write_card
 from rlhp.commands.status import read_status
 from rlhp.config.merging import updated
 from rlhp.config.rules import is_python_object
@@ -22,7 +23,7 @@ from rlhp.envs.display import inspected
 from rlhp.envs.factory import EnvFactory
 from rlhp.envs.sizing import clip_steps
 from rlhp.errors import InputError, RlhpError
-from rlhp.exchange import exports
+from rlhp.exchange import exports, reward_file
 from rlhp.filming.renderer import Renderer
 from rlhp.filming.worker import Job, film_stages, showcase_steps
 from rlhp.models.checkpoints import Checkpoint
@@ -31,7 +32,7 @@ from rlhp.models.sources import RlhpSource
 from rlhp.recordings import score_files, scoring
 from rlhp.recordings.recorded import Recorded
 from rlhp.recordings.standing import is_current
-from rlhp.storage import catalog, clips, environment, files, ranking, rounds, team
+from rlhp.storage import catalog, clips, environment, explanation, files, ranking, rounds, team
 from rlhp.storage.database import snapshot_read
 from rlhp.storage.folder import RunFolder
 from rlhp.storage.kinds import stored_kind
@@ -57,15 +58,30 @@ def export(run: PathLike, target: PathLike, *, track: Track = untracked) -> list
         )
         places = {key: source_name(place) for key in ("demos", "expert") if (place := getattr(config, key))}
         RunFolder(into).write_config(updated(config, places))
-        if own.with_reward:
+        no_source = (
+            "it ranks episodes by more than terms of your own"
+            if recorded and not (into / reward_file.NAME).exists()
+            else None
+        )
+        if own.with_reward and not (into / reward_file.NAME).exists():
             own.with_reward.only("reward").write(into / exports.REWARD)
+            if not (no_source := reward_source.why_none(own.with_reward)):
+                reward_source.write_reward(into, own.with_reward, environment.names(db, config))
         wrap = False
         if own.with_policy:
             own.with_policy.only("policy").write(into / exports.POLICY)
             wrap = _write_zip(own.with_policy, into / exports.PLAIN_POLICY)
             _write_reel(folder, db, config, own.with_policy, into)
+        found = explanation.stored(db) if own.with_reward or recorded else None
+        said = reward_section(found, no_source)
         write_card(
-            into, config, read_status(folder, db), labelers=team.training_counts(db), versions=versions, wrap=wrap
+            into,
+            config,
+            read_status(folder, db),
+            labelers=team.training_counts(db),
+            versions=versions,
+            wrap=wrap,
+            explained=said,
         )
         exports.write_manifest(db, into, labels=count)
         return sorted(path.name for path in into.iterdir())
@@ -85,6 +101,8 @@ def _with_scores(
                 ranked = publisher.publish()
                 indices = {key: recorded.global_indices(entry) for key, entry in recorded.entries.items()}
                 score_files.write_rewards(into, ranked, publisher.rewards(ranked), [indices[one.key] for one in ranked])
+                if weights := publisher.own_weights():
+                    reward_file.write_weights(into, weights)
         except InputError as error:
             ranked = ranking.worst_first(db) if is_current(db, config) else []
             log.warning("The export has no %s. %s", "rewards for each step" if ranked else "scores", error)

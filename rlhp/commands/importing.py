@@ -12,7 +12,7 @@ from typing import IO, Any
 
 from sqlite_utils import Database
 
-from rlhp.config.merging import merge
+from rlhp.config.merging import updated, with_values_of
 from rlhp.config.schema import RULES, Config
 from rlhp.envs import spaces
 from rlhp.errors import InputError
@@ -21,6 +21,7 @@ from rlhp.exchange.agreement import agree
 from rlhp.exchange.episodes import holds_episodes, read_episodes
 from rlhp.exchange.label_tables import LabelRow, Loaders, Side, loaders, read_labels
 from rlhp.exchange.mark_tables import read_marks
+from rlhp.exchange.term_tables import holds_terms, read_terms
 from rlhp.recordings.readers.dataset_imports import (
     dataset_loaders,
     file_loaders,
@@ -61,8 +62,8 @@ from rlhp.storage.verdicts import Verdict
 from rlhp.storage.videos import Videos
 from rlhp.types import Episodes, Track
 
-# The tables and keys that go with the labels. How to learn from those is for the new run to say.
-INHERITED = {key.partition(".")[0] for key, rules in RULES.items() if rules.describes in ("environment", "task")}
+# The keys that go with the labels. How to learn from those is for the new run to say.
+INHERITED = [key for key, rules in RULES.items() if rules.describes in ("environment", "task")]
 log = logging.getLogger(__name__)
 
 
@@ -82,6 +83,7 @@ class ImportedData:
     features: Iterable[FeatureRow] = ()
     marked: Sequence[Marked] = ()
     verdicts: Sequence[Verdict] = ()
+    terms: Sequence[str] = ()  # the names of those that a table gives
     labelled: Iterable[str] = ()  # the keys of recorded episodes
 
 
@@ -107,7 +109,7 @@ def import_files(folder: RunFolder, paths: Sequence[Path], settings: Mapping[str
         if new:
             inherited = next((one.settings for one in imported if one.settings.get("env")), None)
             inherited = inherited or next((one.settings for one in imported if one.settings), {})
-            config = Config(**merge({key: inherited[key] for key in INHERITED if key in inherited}, settings))
+            config = updated(with_values_of(Config(), Config(**inherited), INHERITED), settings)
             folder = stack.enter_context(folder.built_aside(config))
         tally = Tally()
         with files.lock(folder.path / ".import.lock"), folder.connect() as db:
@@ -177,6 +179,10 @@ def _read_all(
         into = _nearest(named, place, path)
         try:
             by_name = _stored_loaders(folder, stack, path) if into is None else named[into]
+            if holds_terms(path):
+                values = list(read_terms(path, by_name))
+                yield ImportedData(path, features=values, terms=list(dict.fromkeys(row[2] for row in values)))
+                continue
             rows = list(read_labels(path, by_name, one_means=options.one_means))
         except InputError as error:
             if not exports.is_export(path.parent):
@@ -329,6 +335,7 @@ def _store(db: Database, data: ImportedData, tally: Tally, *, retrying: bool) ->
         tally.datasets.append(catalog.add_dataset(db, dataset, anew=retrying))
         tally.episodes += tally.datasets[-1].new * (dataset.kind != "beside")
     features.add_rows(db, data.features)
+    tally.terms += data.terms
     tally.verdicts += verdicts.merge(db, data.verdicts)
     answers = transfer.store_clips(db, data.given)
     if data.run == environment.run_id(db):

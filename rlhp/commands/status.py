@@ -7,7 +7,7 @@ from sqlite_utils import Database
 from rlhp.accuracy import accuracy_of
 from rlhp.activities import State
 from rlhp.config.schema import env_name
-from rlhp.kinds import read_progress
+from rlhp.kinds import kind_of, read_progress
 from rlhp.storage import episodes, labels, marks, queries, rounds
 from rlhp.storage.folder import RunFolder
 from rlhp.wording.progress import standing
@@ -30,6 +30,7 @@ class Status(TypedDict):
     accuracy: float | None
     accuracy_count: int
     accuracy_interval: list[float] | None
+    findings: list[dict[str, str]]
 
 
 def read_status(folder: RunFolder, db: Database) -> Status:
@@ -51,4 +52,5 @@ def read_status(folder: RunFolder, db: Database) -> Status:
         episodes=0 if in_steps else progress.step_budget,
         rounds=last.number if last else 0,
         **accuracy_of(hits),
+        findings=[one._asdict() for one in kind_of(db, config).findings(db, config)],
     )

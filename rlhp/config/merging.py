@@ -1,7 +1,8 @@
 """Lay settings over each other, and see which differ."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from operator import attrgetter
 from typing import Any
 
 from rlhp.config.schema import Config, env_name, keys
@@ -28,6 +29,11 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
 
 def updated(config: Config, changes: Mapping[str, Any]) -> Config:
     return Config(**merge(config.model_dump(), changes))
+
+
+def with_values_of(config: Config, other: Config, taken: Iterable[str]) -> Config:
+    """With the other's values for these dotted keys."""
+    return updated(config, functools.reduce(merge, (nested(key, attrgetter(key)(other)) for key in taken), {}))
 
 
 def nested(key: str, value: Any) -> dict[str, Any]:

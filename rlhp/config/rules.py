@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 KindName: TypeAlias = Literal["teaching", "recordings", "comparing"]
 Applies: TypeAlias = Literal[
     "at once",  # the page edits it, and a running trainer takes it up
+    "refits",  # the reward is fitted again at once, and it is a "new problem"
     "next start",
     "next pairs",
     "next round",
@@ -103,5 +104,6 @@ EXPECTS_MISTAKES = Condition(
     ("reward.kind", "queries.selector"),
     lambda config: BUILT_IN_REWARD.holds(config) or config.queries.selector in USING_BALD,
 )
+HAS_EXPERT = Condition(("expert",), lambda config: config.expert is not None)
 NOT_CROWD = Condition(("teacher.kind",), lambda config: config.teacher.kind != "crowd")
 NO_ENVIRONMENT = Condition(("env",), lambda config: config.env is None)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, StrictInt, ValidationError
 
 from rlhp.config.rules import (
     BUILT_IN_REWARD,
@@ -15,6 +15,7 @@ from rlhp.config.rules import (
     DEFAULT_REWARD,
     EXPECTS_MISTAKES,
     FITS_REWARD,
+    HAS_EXPERT,
     IS_PPO,
     IS_SAC,
     NO_ENVIRONMENT,
@@ -39,6 +40,7 @@ PathOrUrl: TypeAlias = Annotated[
 OwnPart: TypeAlias = Annotated[str, Field(pattern=r"^<.{1,200}>$")]  # the name of a user's Python object
 Layers: TypeAlias = Annotated[list[Annotated[int, Field(ge=1, le=4096)]], Field(min_length=1, max_length=8)]
 Device: TypeAlias = Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")]
+Name: TypeAlias = Annotated[str, Field(min_length=1, max_length=200)]
 Kinds: TypeAlias = tuple[KindName, ...]
 TEACHING: Kinds = ("teaching",)
 WITH_RECORDINGS: Kinds = ("teaching", "recordings")
@@ -87,6 +89,8 @@ class PpoSettings(Section):
     """The log of continuous actions' first standard deviation, as a share of half their range."""
     net_arch: Annotated[Layers, own(applies="never", conditions=(IS_PPO,))] = [64, 64]
     """Hidden layers of the policy, and of the value function."""
+    activation: Annotated[Literal["relu", "tanh"], own(applies="never", conditions=(IS_PPO,))] = "relu"
+    """Of those layers. Unless you say, a new run with an `expert` takes this, `net_arch` and `gamma` from it."""
     stagger: bool = True
     """Cut the environments' first episodes at different steps, so that every rollout holds all parts of an episode."""
     rewind: Annotated[bool, own(applies="next round", conditions=(TAKES_LABELS, IS_PPO))] = True
@@ -149,6 +153,24 @@ class RewardSettings(Section):
     """Fit the prior variance of each input's features (automatic relevance determination). For `random_features`."""
     mistake_rate: Annotated[float, own(conditions=(TAKES_LABELS, EXPECTS_MISTAKES))] = Field(0.05, ge=0, lt=0.5)
     """The share of labels that the loss and the selector expect to be wrong."""
+    observations: Annotated[
+        list[Annotated[StrictInt, Field(ge=0)] | Name] | None, own(applies="refits", conditions=(TAKES_LABELS,))
+    ] = None
+    """The only parts of the observation that the reward may read, each by its index, its name or its key in a Dict. It
+    still reads the action. By default all. `[]` leaves `reward.terms` alone, with no action either."""
+    terms: Annotated[list[Name], own(conditions=(TAKES_LABELS, DEFAULT_REWARD), describes="task")] = Field(
+        [], max_length=64
+    )
+    """Terms of your own, whose weights are learned: keys of each step's `info`, or columns of recorded episodes."""
+    off: Annotated[list[str], own(applies="refits", kinds=TEACHING, conditions=(TAKES_LABELS, DEFAULT_REWARD))] = Field(
+        [], max_length=64
+    )
+    """Terms that the agent is not paid for. The Reward view writes them. One of your own goes by its name."""
+    keep_task: Annotated[
+        float | None, own(applies="first round", kinds=TEACHING, conditions=(TAKES_LABELS, HAS_EXPERT), describes="run")
+    ] = Field(None, gt=0, le=1)
+    """With `expert`: the share of that agent's return on the environment's own reward to keep. The agent is then paid
+    both rewards. Of a negative return, 0.9 allows one that is a tenth lower."""
 
 
 class QuerySettings(Section):
@@ -254,6 +276,9 @@ class Config(Section):
     is slow, if its instances share state, or if a process can hold only one. The results are the same."""
     task: Annotated[str, own(applies="at once", kinds=EVERY_KIND, describes="task")] = ""
     """The instructions that labelers see."""
+    observation_names: Annotated[list[Name], own(applies="at once", kinds=WITH_RECORDINGS, describes="task")] = []
+    """A name for each number of the observation, in the order of a Dict's sorted keys. By default a Dict's keys, a
+    known suite's own names, or `obs[3]`."""
     algorithm: Annotated[Literal["preferences", "expert", "bc", "gail"], own(applies="never")] = "preferences"
     """What the agent learns from. The command sets it, and a run keeps it."""
     agent: Annotated[
@@ -322,6 +347,7 @@ def _rules(model: type[Section] = Config, prefix: str = "") -> Iterator[tuple[st
 RULES = dict(_rules())
 ENVIRONMENT = tuple(key for key, rules in RULES.items() if rules.describes == "environment")
 LIVE = tuple(key for key, rules in RULES.items() if rules.applies == "at once")
+REFITTING = tuple(key for key, rules in RULES.items() if rules.applies == "refits")
 PARTS = {rules.argument: key for key, rules in RULES.items() if rules.argument}
 
 

@@ -31,6 +31,7 @@ class EnvFactory:
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     wrappers: tuple[tuple[Callable[..., Env], Mapping[str, Any]], ...] = ()
     episode_steps: int | None = None
+    terms: tuple[str, ...] = ()  # the keys of its info that are recorded
 
     @classmethod
     def of(cls, config: Config, *, named: Container[str] = ENVIRONMENT) -> Self:
@@ -39,7 +40,9 @@ class EnvFactory:
             raise InputError("No environment was given. Name one, for example with: --env Pendulum-v1")
         source = lookup.find_env(config.env, "env" in named) if isinstance(config.env, str) else config.env
         wrappers = tuple(lookup.find_wrapper(entry, "wrappers" in named) for entry in config.wrappers)
-        return cls(str(env_name(config)), source, config.env_kwargs, wrappers, config.episode_steps)
+        return cls(
+            str(env_name(config)), source, config.env_kwargs, wrappers, config.episode_steps, tuple(config.reward.terms)
+        )
 
     def make(self, *, render: bool = False) -> Env:
         """A new environment, whose episodes always end and whose observations are not nested."""

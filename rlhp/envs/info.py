@@ -4,7 +4,7 @@ import copy
 import itertools
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
@@ -13,6 +13,7 @@ import numpy as np
 from rlhp.envs import spaces
 from rlhp.envs.factory import DEFAULT_EPISODE_STEPS, Env, EnvFactory, time_limit
 from rlhp.envs.flattening import flattener
+from rlhp.envs.names import suite_names
 from rlhp.envs.nesting import Unnested
 from rlhp.envs.processes import ProcessEnvs
 from rlhp.envs.recording import Actor, Episode, Recorder, same_observation
@@ -47,6 +48,7 @@ class EnvInfo:
     left_out: list[str]  # the observations that are text
     instructions: dict[str, list[str]]  # those of them that set each episode a task of its own, with examples
     beyond_bounds: str | None
+    names: list[str]  # of the observation's numbers, where its suite has any
 
     @property
     def spaces(self) -> tuple[spaces.Space, spaces.Space]:
@@ -74,7 +76,7 @@ def inspect_env(env_factory: EnvFactory) -> EnvInfo:
         spaces.require_supported(env_factory.name, *env_spaces)
         limit = time_limit(env) or DEFAULT_EPISODE_STEPS
         with _timed() as trial:
-            episodes = _try_out(env, limit)
+            episodes = _try_out(env, limit, env_factory.terms)
         fps, speed = _real_fps(env, episodes[0]), sum(map(len, episodes)) / trial.seconds
         with _timed() as making:  # the first also paid for its imports
             twin, isolation = _second_copy(env_factory, env, opened)
@@ -96,6 +98,7 @@ def inspect_env(env_factory: EnvFactory) -> EnvInfo:
             isolation=isolation,
             pays_nothing=not any(any(episode.true_rewards) for episode in episodes),
             ends_early=sum(episode.terminated for episode in episodes) >= OFTEN,
+            names=suite_names(env),
             left_out=getattr(env, "left_out", []),
             instructions=_instructions(env) if isinstance(env, Unnested) and env.left_out else {},
             beyond_bounds=next(
@@ -118,10 +121,10 @@ def random_actor(space: spaces.Space, rng: np.random.Generator, *, hold: int = 1
     return act
 
 
-def _try_out(env: Env, limit: int) -> list[Episode]:
+def _try_out(env: Env, limit: int, terms: Sequence[str]) -> list[Episode]:
     """A few random episodes."""
     rng, episodes = np.random.default_rng(0), list[Episode]()
-    recorder, holds = Recorder(env, rng), itertools.cycle(HOLDS)
+    recorder, holds = Recorder(env, rng, terms=terms), itertools.cycle(HOLDS)
     most = min(TRIAL_STEPS, max(TRIAL_BYTES // spaces.step_bytes(env.observation_space), 30))
     began, allowance = time.perf_counter(), min(limit, 10)
     while allowance > 0:

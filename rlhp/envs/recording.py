@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from rlhp.envs.factory import Env
 from rlhp.envs.spaces import as_action
+from rlhp.envs.terms import terms_in
 from rlhp.envs.validation import copier
 from rlhp.errors import RlhpError, describe, place_of
 from rlhp.types import Clip, Observations, Replay, stack, tree_map
@@ -32,6 +33,8 @@ class Episode:
     whole: bool = True  # False if rlhp cut it short
     first: int = 0
     success: bool | None = None  # None if the environment does not say
+    term_names: Sequence[str] = ()
+    terms: list[list[float]] = field(default_factory=list)  # for each step, if there are any
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -57,6 +60,7 @@ class Episode:
             self.terminated and stop == len(self),
             np.array(self.true_rewards[start:stop], dtype=float),
             replay=Replay(self.seed, np.array(self.actions[:start])),
+            terms=dict(zip(self.term_names, np.array(self.terms[start:stop], np.float32).T, strict=False)),
         )
 
 
@@ -84,8 +88,16 @@ class Info(dict[str, Any]):
 class Recorder(gym.Wrapper[Any, Any, Any, Any]):
     """Seeds each episode, records it, and keeps the environment's reward from whoever steps it."""
 
-    def __init__(self, env: Env, rng: np.random.Generator, *, on_end: Callable[[Episode], None] | None = None) -> None:
+    def __init__(
+        self,
+        env: Env,
+        rng: np.random.Generator,
+        *,
+        on_end: Callable[[Episode], None] | None = None,
+        terms: Sequence[str] = (),
+    ) -> None:
         super().__init__(env)
+        self.term_names = terms
         self.episode = Episode(0, [])
         self.cut_at: int | None = None  # truncates the next episode to end, if it gets that far
         self._rng, self._on_end = rng, on_end
@@ -95,7 +107,7 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
         seed = int(self._rng.integers(2**31)) if seed is None else seed
         try:
             observation, info = self.env.reset(seed=seed)
-            self.episode = Episode(seed, [self._copy(observation)])
+            self.episode = Episode(seed, [self._copy(observation)], term_names=self.term_names)
         except RlhpError:
             raise
         except Exception as error:
@@ -115,6 +127,8 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
             raise failure("step", error) from error
         episode.actions.append(executed)
         episode.true_rewards.append(reward if isinstance(reward, float) else _number(reward))
+        if self.term_names:
+            episode.terms.append(terms_in(info, self.term_names))
         episode.terminated = bool(terminated)
         if len(episode) == self.cut_at and not (terminated or truncated):
             episode.whole, truncated = False, True

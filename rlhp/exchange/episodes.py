@@ -1,5 +1,6 @@
 """Files of episodes: each kind told apart by its content, and read into the same record."""
 
+import contextlib
 import json
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
@@ -21,6 +22,7 @@ from rlhp.types import Clip, Episodes, Excerpt, size_of, tree_index, tree_map
 
 MOST_EPISODES = 500_000
 FORMAT = 1
+OWN_KEYS = ("acts", "rews", "infos", "indices", "terminal", "ids", "excerpts", "rlhp")
 EXCERPTS = TypeAdapter(list[Excerpt | None])
 KINDS = (
     "rlhp reads its own npz, imitation's npz, dataset folder or pickle, Stable Baselines' ExpertDataset, and Minari. "
@@ -87,6 +89,14 @@ def _from_npz(archive: zipfile.ZipFile, path: Path, spool: IO[bytes] | None) -> 
 
     excerpts = EXCERPTS.validate_json(str(array("excerpts")[0])) if {"rlhp", "excerpts"} <= keys else []
 
+    # Any other array with a number for each step can be one of `reward.terms`.
+    others = {key.removeprefix("terms/"): key for key in sorted(keys - {*names, *OWN_KEYS})}
+    terms = {
+        name: values
+        for name, key in others.items()
+        if (values := _per_step(archive, key, path, len(actions))) is not None
+    }
+
     def observations(first: int, count: int) -> Any:
         if not spool:
             return tree_index(gather("obs", observed), slice(first, first + count))
@@ -101,6 +111,7 @@ def _from_npz(archive: zipfile.ZipFile, path: Path, spool: IO[bytes] | None) -> 
             bool(terminal[index]),
             None if rewards is None else rewards[first:last].astype(float),
             excerpt=excerpts[index] if excerpts else None,
+            terms={name: one[first:last] for name, one in terms.items() if np.isfinite(one[first:last]).all()},
         )
         for index, (first, last) in enumerate(pairwise(edges))
     )
@@ -112,6 +123,14 @@ def _from_npz(archive: zipfile.ZipFile, path: Path, spool: IO[bytes] | None) -> 
         raise InputError(f"{path} was written by a newer rlhp. Upgrade rlhp to read it.")
     ids = [int(one) for one in array("ids")] if "ids" in keys else None
     return Episodes.described(clips, about, ids)
+
+
+def _per_step(archive: zipfile.ZipFile, key: str, path: Path, steps: int) -> np.ndarray | None:
+    with contextlib.suppress(InputError, ValueError, KeyError):  # it may be pickled, or no array at all
+        reader = archives.ArrayReader(archive, key, path)
+        if len(reader) == steps and reader.row_bytes <= 8 and (values := reader.whole()).dtype.kind in "biuf":
+            return values.astype(np.float32).ravel() if values.size == steps else None
+    return None
 
 
 def _from_expert_dataset(observations: Any, actions: np.ndarray, rewards: Any, starts: np.ndarray) -> Episodes:
@@ -258,6 +277,8 @@ def write_episodes(path: Path, found: Episodes) -> None:
         arrays["excerpts"] = [np.array([EXCERPTS.dump_json([clip.excerpt for clip in clips]).decode()])]
     if any(clip.true_rewards is not None for clip in clips):
         arrays["rews"] = [np.full(len(one), np.nan) if one.true_rewards is None else one.true_rewards for one in clips]
+    for name in sorted({name for clip in clips for name in clip.terms}):
+        arrays[f"terms/{name}"] = [one.terms.get(name, np.full(len(one), np.nan, np.float32)) for one in clips]
     with (
         files.replacing(files.with_folders(path)) as partial,
         zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as npz,

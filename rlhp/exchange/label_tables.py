@@ -57,7 +57,7 @@ def read_labels(path: Path, episodes: Loaders, *, one_means: Side | None, export
             if (place := (clip.excerpt, len(clip))) not in seen:  # a few rows could cut any amount of clips
                 seen.add(place)
                 archives.require_size(f"With its clips, {path}", size := size + size_of(clip))
-        yield LabelRow(given, is_set(row, "excluded"), _number(row.get("label_id", "")))
+        yield LabelRow(given, is_set(row, "excluded"), number_in(row.get("label_id", "")))
     if not count:
         raise InputError(f"{path} has a header but no labels.")
 
@@ -73,7 +73,9 @@ def _label(row: Row, episodes: Loaders, one_means: Side | None) -> Given:
         left, right = (_window(row, side, episodes) for side in ("left", "right"))
     name, corrects = (clean_name(tables.as_text(row.get(key, ""))) for key in ("labeler", "corrects"))
     when = time_in(row, "created_at")
-    label = Label(name or NOBODY, _choice(row, one_means), when or 0, _number(row.get("seconds", "")), corrects or None)
+    label = Label(
+        name or NOBODY, _choice(row, one_means), when or 0, number_in(row.get("seconds", "")), corrects or None
+    )
     label = replace(label, swapped=is_set(row, "swapped"))
     return Given(left, right, (label,), "undated row" if when is None else "row")
 
@@ -98,7 +100,7 @@ def episode_in(row: Row, column: str, episodes: Loaders) -> Loader:
 
 
 def _plain(name: str) -> object:
-    number = _number(name)
+    number = number_in(name)
     return tables.clean(name) if number is None else number
 
 
@@ -121,7 +123,7 @@ def _window(row: Row, side: str, episodes: Loaders) -> Loader:
     return lambda: window(load(), start, start + steps)
 
 
-def _number(text: str) -> float | None:
+def number_in(text: str) -> float | None:
     try:
         number = float(unicodedata.normalize("NFKC", text).replace(",", "."))
     except ValueError:
@@ -138,7 +140,7 @@ def whole_number(row: Row, column: str) -> int:
     text = re.sub(r"(?<=\d)[\s'\u2019](?=\d{3}\b)", "", row[column])
     if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
         raise ValueError(f"{column} is {text!r}, whose mark may be for thousands or for decimals. Write it without")
-    number = _number(text)
+    number = number_in(text)
     if number is None or number < 0 or not number.is_integer():
         raise ValueError(f"{column} is {row[column][:40]!r}, but must be a whole number, 0 or more")
     return int(number)
@@ -150,10 +152,10 @@ def _choice(row: Row, one_means: Side | None) -> Choice:
     said, chance = row.get("choice", "").lower(), row.get("p_left", "")
     found = [choice for choice in CHOICES if choice == said]
     if chance:
-        if (number := _number(chance)) not in BY_P_LEFT:
+        if (number := number_in(chance)) not in BY_P_LEFT:
             raise ValueError(f"p_left is {chance[:40]!r}, but must be 1, 0 or 0.5")
         found.append(BY_P_LEFT[number or 0])
-    if (number := _number(said)) in BY_P_LEFT and number is not None:
+    if (number := number_in(said)) in BY_P_LEFT and number is not None:
         if one_means or number == 0.5:
             found.append(BY_P_LEFT[number if one_means == "left" else 1 - number])
         elif not found:

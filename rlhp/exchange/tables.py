@@ -28,11 +28,11 @@ def clean(cell: str) -> str:
     return unicodedata.normalize("NFC", cell).replace("\ufeff", "").replace("\u200b", "").strip()
 
 
-def read_rows(path: Path, known: Sequence[str]) -> Iterator[tuple[int, Row]]:
-    """Each row that is not empty, with its line. The header is the first line with two `known` columns."""
+def read_rows(path: Path, known: Sequence[str], *, least: int = 2) -> Iterator[tuple[int, Row]]:
+    """Each row that is not empty, with its line. The header is the first line with the `least` of `known` columns."""
     with archives.reading(path):
         text = decode_text(archives.read_bytes(path, MOST_BYTES), path).removesuffix("\x1a")
-    return _json_rows(text, path) if clean(text[:1000]).startswith("{") else _separated_rows(text, path, known)
+    return _json_rows(text, path) if clean(text[:1000]).startswith("{") else _separated_rows(text, path, known, least)
 
 
 def _json_rows(text: str, path: Path) -> Iterator[tuple[int, Row]]:
@@ -51,10 +51,10 @@ def _json_rows(text: str, path: Path) -> Iterator[tuple[int, Row]]:
         yield line, row
 
 
-def _separated_rows(text: str, path: Path, known: Sequence[str]) -> Iterator[tuple[int, Row]]:
+def _separated_rows(text: str, path: Path, known: Sequence[str], least: int) -> Iterator[tuple[int, Row]]:
     lines = io.StringIO(text)
-    above, separator, header = _find_header(lines, path, known)
-    if twice := [name for name in known if header.count(name) > 1]:
+    above, separator, header = _find_header(lines, path, known, least)
+    if twice := [name for name in (known if least > 1 else header) if name and header.count(name) > 1]:
         raise InputError(f"{path}, line {above}: the column {twice[0]} appears twice. Keep one.")
     reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True), above + 1
     try:
@@ -71,12 +71,12 @@ def _separated_rows(text: str, path: Path, known: Sequence[str]) -> Iterator[tup
         raise InputError(f"{path}, line {line}: {error}. Mend that row.") from None
 
 
-def _find_header(lines: Iterable[str], path: Path, known: Sequence[str]) -> tuple[int, str, list[str]]:
+def _find_header(lines: Iterable[str], path: Path, known: Sequence[str], least: int) -> tuple[int, str, list[str]]:
     for line, content in enumerate(itertools.islice(lines, HEADER_WITHIN), 1):
         for separator in ",;\t|":
             start = content[:100_000].lstrip("\ufeff# ")
             cells = next(csv.reader([start], delimiter=separator, skipinitialspace=True), [])
-            if len(set(names := list(map(column_name, cells))) & set(known)) > 1:
+            if len(set(names := list(map(column_name, cells))) & set(known)) >= least and len(names) > 1:
                 return line, separator, names
     raise InputError(
         f"{path} holds neither episodes nor a label table. A table needs a header such as: {','.join(known[:6])}"

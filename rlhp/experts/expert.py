@@ -2,16 +2,20 @@
 
 import functools
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from gymnasium import spaces as gym_spaces
-from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.torch_layers import FlattenExtractor
+from stable_baselines3.sac.policies import SACPolicy
+from torch import nn
 
-from rlhp.agents.policies import as_sb3_sees
+from rlhp.agents.plain_actor import PlainActor
+from rlhp.agents.policies import ACTIVATIONS, as_sb3_sees
 from rlhp.agents.views import ViewedActorCritic
 from rlhp.envs import spaces
 from rlhp.envs.factory import DEFAULT_EPISODE_STEPS
@@ -27,7 +31,6 @@ from rlhp.experts.sb3_zips import Zip
 from rlhp.storage.clips import spread
 from rlhp.types import Observations, tree_map
 
-Normalise = Callable[[Observations], Observations]
 CLEARLY = 9  # times the squared distance
 log = logging.getLogger(__name__)
 
@@ -41,12 +44,38 @@ class Memory:
     policy: Any  # its own state, such as an LSTM's
 
 
+@dataclass(frozen=True)
+class Normalise:
+    """A frozen VecNormalize."""
+
+    scales: dict[str | None, tuple[np.ndarray, np.ndarray]]  # each part's mean and standard deviation
+    clip: float
+
+    def __call__(self, batch: Observations) -> Observations:
+        if isinstance(batch, dict):
+            return {key: self._scaled(key, values) for key, values in batch.items()}
+        return self._scaled(None, batch)
+
+    def _scaled(self, key: str | None, values: np.ndarray) -> np.ndarray:
+        if key not in self.scales:
+            return values
+        mean, std = self.scales[key]
+        return np.clip((values - mean) / std, -self.clip, self.clip).astype(np.float32)
+
+
 class Expert:
     """In SB3's order: the time feature, then the frozen normaliser, then the frame stack."""
 
     def __init__(
-        self, policy: BasePolicy, *, time_limit: float | None, normalise: Normalise | None, frames: int
+        self,
+        policy: BasePolicy,
+        *,
+        time_limit: float | None,
+        normalise: Normalise | None,
+        frames: int,
+        gamma: Any = None,
     ) -> None:
+        self.gamma = float(gamma) if isinstance(gamma, float) and 0 < gamma < 1 else None
         self._policy, self._time_limit, self._normalise, self._frames = policy, time_limit, normalise, frames
         taken = policy.observation_space, policy.action_space
         self._taken, self.action_space = policy.view.env_spaces if isinstance(policy, ViewedActorCritic) else taken
@@ -84,6 +113,32 @@ class Expert:
         if self._calls_without_state == 10:
             log.warning("This expert remembers its episode. Call it as: action, state = policy.predict(obs, state)")
         return actions[0] if single else actions, Memory(steps + 1, batch, inner) if remembers else None
+
+    def plain_actor(self) -> PlainActor | None:
+        """None unless it is PPO's or SAC's MLP on one vector. A time feature is held at the middle of an episode."""
+        policy: Any = self._policy
+        squashed, activation = (
+            isinstance(policy, SACPolicy),
+            getattr(policy, "activation_fn", type(None)).__name__.lower(),
+        )
+        actor = policy.actor if squashed else policy
+        is_mlp = type(policy) in (ActorCriticPolicy, SACPolicy) and type(actor.features_extractor) is FlattenExtractor
+        is_vector = isinstance(self._taken, gym_spaces.Box) and len(self._taken.shape) == 1 and self._frames == 1
+        if not (is_mlp and is_vector and activation in ACTIVATIONS) or policy.squash_output != squashed:
+            return None
+        modules = (
+            (*actor.latent_pi, *actor.mu.modules()) if squashed else (*actor.mlp_extractor.policy_net, actor.action_net)
+        )
+        (weight, bias), *others = (
+            (one.weight.detach(), one.bias.detach()) for one in modules if isinstance(one, nn.Linear)
+        )
+        if self._normalise:
+            mean, std = (torch.tensor(one).float() for one in self._normalise.scales[None])
+            weight, bias = weight / std, bias - weight @ (mean / std)
+        if self._time_limit is not None:
+            weight, bias = weight[:, :-1], bias + weight[:, -1] * (0.5 if np.isfinite(self._time_limit) else 1)
+        log_std = None if squashed or policy.use_sde else getattr(policy, "log_std", None)
+        return PlainActor([(weight, bias), *others], activation, squashed, log_std) if others else None
 
 
 def _with_time(batch: Observations, left: np.ndarray) -> Observations:
@@ -127,7 +182,9 @@ def load_expert(files: zoo.ExpertFiles, *, trust: bool, env: tuple[str, EnvInfo]
     if files.normaliser and needed is not False:
         read = _read_normaliser if needed else functools.partial(_normaliser_if_its_own, saved)
         normalise = read(files, policy.observation_space, trust)
-    expert = Expert(policy, time_limit=time_limit, normalise=normalise, frames=files.frames)
+    expert = Expert(
+        policy, time_limit=time_limit, normalise=normalise, frames=files.frames, gamma=saved.data.get("gamma")
+    )
     if env:
         _require_fit(expert, files, *env)
     if needed and not files.normaliser:
@@ -179,16 +236,7 @@ def _read_normaliser(files: zoo.ExpertFiles, space: spaces.Space, trust: bool) -
             if mean.size * files.frames != gym_spaces.flatdim(spaces.parts(space)[key]):
                 raise InputError(f"{path} is for {mean.size} features, so it is not {files.model.name}'s normaliser.")
 
-    def scaled(key: str | None, values: np.ndarray) -> np.ndarray:
-        return (
-            np.clip((values - scales[key][0]) / scales[key][1], -clip, clip).astype(np.float32)
-            if key in scales
-            else values
-        )
-
-    return lambda batch: (
-        {key: scaled(key, batch[key]) for key in batch} if isinstance(batch, dict) else scaled(None, batch)
-    )
+    return Normalise(scales, clip)
 
 
 def _require_fit(expert: Expert, files: zoo.ExpertFiles, name: str, env_info: EnvInfo) -> None:

@@ -31,7 +31,7 @@ class Camera:
             raise InputError(f"its render modes are {list(modes)}, and 'rgb_array' is not one of them")
         self._full = settings.quality == "full"
         scenes.aim(env, fast=not self._full)
-        self.env = Recorder(env, np.random.default_rng(seed))
+        self.env = Recorder(env, np.random.default_rng(seed), terms=env_factory.terms)
         self._fps = settings.fps or DEFAULT_FPS
         self._stride = 1 if self._full or self._fps <= EVERY_STEP_UP_TO_FPS else round(self._fps / DEFAULT_FPS)
         self._ended, self._timeout = True, settings.timeout

@@ -12,7 +12,7 @@ from rlhp.errors import RlhpError
 from rlhp.filming.renderer import Renderer
 from rlhp.filming.worker import Job, LoadActor
 from rlhp.storage.folder import RunFolder, VideoId
-from rlhp.storage.videos import NEW_EPISODE, Videos
+from rlhp.storage.videos import NEW_EPISODE, STARTS, Videos
 
 RETRY_SECONDS = 10.0  # after a renderer could not start, unless a new episode is asked for
 log = logging.getLogger(__name__)
@@ -30,11 +30,11 @@ class OnDemand(contextlib.ExitStack):
             return
         self.close()
         wanted: list[VideoId] = [clip for clip in self._videos.wanted(db) if not self._videos.is_settled(clip)]
-        wanted += filter(self._videos.is_requested, [NEW_EPISODE])
+        wanted += filter(self._videos.is_requested, [NEW_EPISODE, STARTS])
         if not wanted or self._videos.has_renderer():
             return
         alone = not self._folder.has_trainer()  # whose renderer may be about to start, with a factory that we lack
-        if (alone and NEW_EPISODE in wanted) or time.monotonic() > self._failed_at + RETRY_SECONDS:
+        if (alone and {NEW_EPISODE, STARTS} & set(wanted)) or time.monotonic() > self._failed_at + RETRY_SECONDS:
             self._start()
         if self._failure and alone:
             for clip in wanted:

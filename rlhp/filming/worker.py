@@ -1,6 +1,7 @@
 """The renderer's process: film whatever the run needs next."""
 
 import faulthandler
+import functools
 import sys
 import time
 import traceback
@@ -17,10 +18,10 @@ from rlhp.envs.info import random_actor
 from rlhp.envs.recording import Actor
 from rlhp.errors import InputError, RlhpError, describe
 from rlhp.filming.camera import Camera
-from rlhp.storage import clips, queries, rounds, steering
+from rlhp.storage import clips, queries, rounds, starts, steering
 from rlhp.storage.database import transaction
 from rlhp.storage.folder import RunFolder
-from rlhp.storage.videos import NEW_EPISODE, Videos
+from rlhp.storage.videos import NEW_EPISODE, STARTS, Videos
 from rlhp.subprocesses import Ready
 from rlhp.types import Clip
 
@@ -30,6 +31,7 @@ IDLE_SECONDS = 30
 SHOWCASE_SECONDS = 6
 STOCK = 12  # clips that are filmed live for the selector to choose among, where there is time
 EPISODE_SECONDS = 15  # at most, of a new episode that the owner asks for
+START_SECONDS, FIRST_START = 10, 1000  # of each of the several episodes, and the first one's seed
 LoadActor = Callable[[Path], Callable[..., Actor]]  # from a checkpoint. The result gives a new actor for each episode
 
 
@@ -118,6 +120,7 @@ class _Worker:
             or any(map(self._film, self._videos.wanted(self._db)))
             or self._film_new_episode()
             or bool(self._job.supply and self._job.supply(self._camera, self._db))
+            or self._film_start()
             or self._film_live(STOCK)
         )
 
@@ -142,22 +145,49 @@ class _Worker:
         """Of the newest agent, from a new start, for the owner to look through."""
         if not self._videos.is_requested(NEW_EPISODE):
             return False
-        last, path, failure = rounds.last_round(self._db), self._videos.scratch, None
-        try:
-            if self._videos.count_try(NEW_EPISODE) > TRIES or last is None:
-                raise RlhpError("the renderer crashed or hung while filming it" if last else "there is no agent yet")
-            self._camera.lead_in(actor := self._newest_actor(last, deterministic=True), 0)
-            clip = self._camera.film_live(actor, max(round(EPISODE_SECONDS * (self._job.video.fps or 1)), 2), path)
-            with transaction(self._db):
-                clip = replace(clip, replay=None) if self._job.live else clip
-                clip_id = clips.add_clip(self._db, clip, round_number=last.number)
-                path.replace(self._folder.video(clip_id))
-                steering.keep(self._db, self._videos, clip_id)
-        except Exception as error:
-            failure = _reason(error)
-        self._videos.settle(NEW_EPISODE, failure=failure)
-        self._failed = failure is not None
+        keep = functools.partial(steering.keep, self._db, self._videos)
+        self._videos.settle(NEW_EPISODE, failure=self._film_episode(NEW_EPISODE, EPISODE_SECONDS, None, keep))
         return True
+
+    def _film_start(self) -> bool:
+        """One at a time, so that no pair waits for long. All are of the agent that the first was of."""
+        if not self._videos.is_requested(STARTS):
+            return False
+        number, done = starts.filmed(self._db)
+        if not (done and len(done) < starts.COUNT and self._actor and self._actor[0] == number):
+            starts.clear(self._db, self._videos)
+            done = []
+        keep = functools.partial(starts.add, self._db)
+        failure = self._film_episode(STARTS, START_SECONDS, FIRST_START + len(done), keep, same_agent=bool(done))
+        self._videos.settle(STARTS, failure=failure, again=failure is None and len(done) + 1 < starts.COUNT)
+        return True
+
+    def _film_episode(
+        self, request: str, seconds: float, seed: int | None, keep: Callable[[int], object], *, same_agent: bool = False
+    ) -> str | None:
+        """Returns why it failed, if it did."""
+        last, path, self._failed = rounds.last_round(self._db), self._videos.scratch, True
+        try:
+            if self._videos.count_try(request) > TRIES or last is None:
+                raise RlhpError("the renderer crashed or hung while filming it" if last else "there is no agent yet")
+            number = self._actor[0] if same_agent and self._actor else last.number
+            actor = (
+                self._actor[1](deterministic=True)
+                if same_agent and self._actor
+                else self._newest_actor(last, deterministic=True)
+            )
+            self._camera.lead_in(actor, 0, seed=seed)
+            clip = self._camera.film_live(actor, max(round(seconds * (self._job.video.fps or 1)), 2), path)
+            with transaction(self._db):
+                clip_id = clips.add_clip(
+                    self._db, replace(clip, replay=None) if self._job.live else clip, round_number=number
+                )
+                path.replace(self._folder.video(clip_id))
+                keep(clip_id)
+        except Exception as error:
+            return _reason(error)
+        self._failed = False
+        return None
 
     def _film_live(self, stock: int) -> bool:
         """Keep so many of the newest agent's clips in stock for the trainer to pair, and film that agent."""

@@ -21,7 +21,7 @@ from rlhp.agents.policies import NormalizedPolicy, as_sb3_sees, policy_kwargs
 from rlhp.agents.sac_policy import NormalizedSACPolicy
 from rlhp.agents.views import AgentView, viewed
 from rlhp.config.derived import agent_settings
-from rlhp.config.rules import is_python_object
+from rlhp.config.rules import agent_section, is_python_object
 from rlhp.config.schema import Config, RewardSettings
 from rlhp.envs import spaces
 from rlhp.errors import InputError, RlhpError
@@ -56,6 +56,7 @@ class Checkpoint:
             "format": FORMAT,
             "spaces": [spaces.to_json(space) for space in env_spaces],
             "net_arch": agent_settings(config).net_arch,
+            "activation": config.ppo.activation if agent_section(config) == "ppo" else "relu",
             "reward": config.reward.model_dump(),
         }
         return cls(tensors, about | more)
@@ -111,6 +112,11 @@ class Checkpoint:
     def view(self) -> AgentView:
         return AgentView(*self.spaces, preprocess=self.about.get("preprocess", False))
 
+    def to_go_on_with(self, config: Config) -> dict[str, Tensor]:
+        """A replay buffer cannot be paid by terms that were not recorded with its steps."""
+        has_terms = self.reward_settings.terms == config.reward.terms
+        return {name: one for name, one in self.tensors.items() if has_terms or not name.startswith("replay/")}
+
     def require_same_agent(self, config: Config) -> None:
         layers = agent_settings(config).net_arch
         if not is_python_object(self.agent) and layers != self.about["net_arch"]:
@@ -153,7 +159,7 @@ class Checkpoint:
         if agent:
             raise InputError(f"This was trained as the built-in {self.agent}. Leave agent= out.")
         with torch.random.fork_rng(devices=[]):  # loading must not disturb the caller's random numbers
-            kwargs = policy_kwargs(view := self.view, self.about["net_arch"])
+            kwargs = policy_kwargs(view := self.view, self.about["net_arch"], self.about.get("activation", "relu"))
             observations, actions = view.spaces
             kind = NormalizedSACPolicy if self.agent == "sac" else NormalizedPolicy
             policy = kind(as_sb3_sees(observations), actions, ConstantSchedule(0), **kwargs)
@@ -161,12 +167,17 @@ class Checkpoint:
         return policy
 
     @property
+    def names(self) -> list[str]:
+        """Of the observation's numbers, if they have any."""
+        return list(map(str, self.about.get("names", ())))
+
+    @property
     def reward_settings(self) -> RewardSettings:
         return RewardSettings(**self.about["reward"])
 
     def reward(self, own: MakeRewardModel | None = None) -> RewardNet:
         with torch.random.fork_rng(devices=[]):
-            net = make_reward(self.spaces, self.reward_settings, own, seed=0)
+            net = make_reward(self.spaces, self.reward_settings, own, seed=0, names=self.names)
         net.load_state_dict(self.part("reward"))
         return net
 

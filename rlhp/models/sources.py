@@ -9,7 +9,8 @@ from typing import Any, Self
 from sqlite_utils import Database
 
 from rlhp.agents.evaluation import Policy
-from rlhp.config.merging import updated
+from rlhp.config.merging import named_in, updated
+from rlhp.config.rules import is_python_object
 from rlhp.config.schema import ENVIRONMENT, Config
 from rlhp.envs import spaces
 from rlhp.envs.display import inspected
@@ -18,7 +19,7 @@ from rlhp.envs.info import EnvInfo
 from rlhp.errors import InputError
 from rlhp.exchange import exports
 from rlhp.experts import zoo
-from rlhp.experts.expert import load_expert
+from rlhp.experts.expert import Expert, load_expert
 from rlhp.interfaces import MakeAgent
 from rlhp.models import checkpoints
 from rlhp.models.checkpoints import Checkpoint
@@ -87,6 +88,14 @@ class RlhpSource:
                 raise InputError(problem)
         return self.require_agent().policy(agent)
 
+    def agent_settings(self, _: Policy) -> dict[str, Any]:
+        """Those under which a built-in agent can start from its weights, and looks as far ahead."""
+        saved = self.require_agent()
+        if is_python_object(saved.agent):
+            return {}
+        shape = {"net_arch": saved.about["net_arch"], "gamma": self.settings.get(saved.agent, {}).get("gamma")}
+        return {saved.agent: shape | ({"activation": saved.about.get("activation")} if saved.agent == "ppo" else {})}
+
 
 @dataclass(frozen=True)
 class Sb3Source:
@@ -103,6 +112,15 @@ class Sb3Source:
         if agent:
             raise InputError(f"{self.files.model} is a zip, which says itself what it is. Leave agent= out.")
         return load_expert(self.files, trust=self.trust, env=env)
+
+    def agent_settings(self, expert: Policy) -> dict[str, Any]:
+        assert isinstance(expert, Expert)
+        found: dict[str, Any] = {"ppo": {"gamma": expert.gamma}}
+        if (plain := expert.plain_actor()) and not plain.squashed:
+            found["ppo"] |= {"net_arch": plain.net_arch, "activation": plain.activation}
+        elif plain and plain.activation == "relu":
+            found["sac"] = {"net_arch": plain.net_arch}
+        return found
 
 
 @contextlib.contextmanager
@@ -134,7 +152,7 @@ def playing(
     source: PathLike, settings: Mapping[str, Any], *, trust: bool, agent: MakeAgent | None = None
 ) -> Iterator[tuple[Policy, EnvFactory, EnvInfo]]:
     """The source's policy, checked against its own environment with `settings` laid over it."""
-    if other := sorted(set(settings) - set(ENVIRONMENT)):
+    if other := sorted(set(named_in(settings)) - {*ENVIRONMENT, "reward.terms"}):
         raise InputError(f"{other[0]} has no effect on a trained agent. Here you can set {', '.join(ENVIRONMENT)}.")
     with open_source(source, trust=trust) as trained:
         if isinstance(trained, RlhpSource):

@@ -18,6 +18,7 @@ from rlhp.recordings.inputs import inputs_of
 from rlhp.recordings.kind import Recordings
 from rlhp.recordings.loop import RankingLoop
 from rlhp.recordings.recorded import Lost, Recorded, usable_datasets
+from rlhp.recordings.terms import terms_of
 from rlhp.runs import settings as stored_settings
 from rlhp.runs.asking import synthetic_teacher
 from rlhp.runs.console import Console
@@ -63,6 +64,8 @@ def checked(folder: RunFolder, db: Database, settings: Mapping[str, Any]) -> tup
             f"rlhp import {'NEW_RUN' if config.env else shlex.quote(str(folder.path))} FOLDER"
         )
     inputs_of(recorded, config)
+    for entry in recorded.entries.values() if config.reward.terms != before["reward.terms"] else ():
+        terms_of(db, recorded, entry, config.reward.terms, keep=False)
     if config.dataset.encoder not in ("random", before["dataset.encoder"]):
         from rlhp.recordings.encoders import PretrainedEncoder  # loads torch
 

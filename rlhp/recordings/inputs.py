@@ -1,15 +1,34 @@
 """Whether the reward reads states, video or both."""
 
+import numpy as np
+
 from rlhp.config.schema import Config
 from rlhp.envs.flattening import width
+from rlhp.envs.readable import Readable
 from rlhp.errors import InputError
 from rlhp.recordings.recorded import Recorded
 
 ENOUGH_VIDEO = 0.9  # of the episodes. With less, those that lack it would be ranked on what is left over
 
 
+def readable_of(recorded: Recorded, config: Config) -> tuple[np.ndarray, list[str]]:
+    """Which numbers of the states the reward may read, and which cameras."""
+    assert recorded.spaces
+    space, wanted = recorded.spaces[0], config.reward.observations
+    cameras = [one for one in recorded.cameras if wanted is None or one in wanted]
+    others = wanted and [one for one in wanted if one not in cameras]
+    if cameras and others == []:
+        return np.zeros(width(space), bool), cameras
+    return Readable.of(
+        space, config.reward.model_copy(update={"observations": others}), config.observation_names
+    ).columns, cameras
+
+
 def inputs_of(recorded: Recorded, config: Config) -> str:
-    """`dataset.inputs`, with `auto` worked out."""
+    """`dataset.inputs`, with `auto` worked out. With `reward.observations`, that decides, and may leave only terms."""
+    columns, cameras = readable_of(recorded, config)
+    if config.reward.observations is not None:
+        return ("both" if cameras else "states") if columns.any() else "video" if cameras else "terms"
     assert recorded.spaces
     has_states, wanted = any(map(width, recorded.spaces)), config.dataset.inputs
     filmed = sum(bool(recorded.cameras_of(entry)) for entry in recorded.entries.values())

@@ -6,6 +6,8 @@ import time
 from collections import deque
 from typing import TYPE_CHECKING
 
+from rlhp.config.merging import differing
+from rlhp.config.schema import REFITTING
 from rlhp.parts import Parts
 from rlhp.recordings.cutter import Cutter
 from rlhp.recordings.pairs import PairChooser, RewardView, part_of
@@ -61,7 +63,10 @@ class RankingLoop:
             selector = make_selector(config, self._parts.selector, has_trained=lambda: False)
             is_mixed = config.queries.selector == "mixed" and self._parts.selector is None
             reward = RewardView(reader.done, publisher.ranker, selector, is_mixed)
-            while not self._recorded.is_outdated(db):
+            while not self._recorded.is_outdated(db) and not set(differing(config, session.config)) & {
+                *REFITTING,
+                "observation_names",
+            }:
                 session.poll()
                 self._require_present()
                 complete, session.counter.count = reader.complete, len(reader.done)

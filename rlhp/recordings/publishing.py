@@ -9,13 +9,14 @@ from sqlite_utils import Database
 
 from rlhp.config.schema import Config
 from rlhp.recordings import figures
+from rlhp.recordings.explaining import explain
 from rlhp.recordings.pairs import Part, comparable, unplaced
 from rlhp.recordings.posterior import antithetic
 from rlhp.recordings.ranker import Fit, Ranker
 from rlhp.recordings.reader import Reader
 from rlhp.recordings.recorded import Recorded
 from rlhp.recordings.standing import basis_of
-from rlhp.storage import queries, ranking
+from rlhp.storage import explanation, queries, ranking
 from rlhp.storage.ranking import Confidence, Ranked, Summary
 
 CURVE_POINTS = 64
@@ -38,6 +39,7 @@ class Publisher:
             return ranking.worst_first(db)
         if fit is None or not (tasks := self.ranker.tasks()):
             ranking.store(db, None, ())
+            explanation.store(db, None)
             return []
         self._store_predictions(fit)
         compared, rows = Counter(part.episode for both in fit.parts for part in both), []
@@ -53,7 +55,16 @@ class Publisher:
         confidence = self._confidence(fit, tasks, np.vstack(list(scores.values())), [one for one, _ in rows], compared)
         counts = len(fit.given), len(rows), complete, self._reader.reads, len(self._reader.unreadable), unranked, unused
         ranking.store(db, Summary(basis, *counts, tuple(one.root for one in self._recorded.absent), confidence), rows)
+        assert self._recorded.spaces
+        filmed, parts = {one.key for one, _ in rows if one.has_video}, [one for some in tasks.values() for one in some]
+        explanation.store(db, explain(self.ranker, parts, self._config, self._recorded.spaces, filmed))
         return ranking.worst_first(db)
+
+    def own_weights(self) -> dict[str, float]:
+        """Where the user's own terms are all of the reward."""
+        assert self.ranker.fit
+        weights = self.ranker.model.term_weights(self.ranker.fit.posterior.weights.mean(1)).tolist()
+        return dict(zip(self._config.reward.terms, weights, strict=True)) if self._reader.reads == "terms" else {}
 
     def _store_predictions(self, fit: Fit) -> None:
         """For `rlhp status`, which then gives the same accuracy, and for Review's doubts."""

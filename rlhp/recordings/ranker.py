@@ -92,7 +92,7 @@ class Ranker:
 
     def _is_read(self, part: Part) -> bool:
         found = self._unlisted.get(part) or self._reader.done.get(part.episode)
-        return bool(found and found.streams)
+        return bool(found and found.is_read)
 
     def features(self, parts: Sequence[Part], *, keep: bool = True) -> np.ndarray:
         """(parts, features)"""

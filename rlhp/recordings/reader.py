@@ -15,9 +15,10 @@ from rlhp.config.schema import Config
 from rlhp.envs.flattening import flattener, width
 from rlhp.memory import Need, require_room
 from rlhp.recordings.encoders import Reading, readings
-from rlhp.recordings.inputs import inputs_of
+from rlhp.recordings.inputs import inputs_of, readable_of
 from rlhp.recordings.recorded import Entry, Lost, Recorded, squares
 from rlhp.recordings.reward import Inputs, Stream
+from rlhp.recordings.terms import terms_of, terms_of_clip
 from rlhp.rewards.inputs import ACTION_SHARE, CHANGE_SHARE
 from rlhp.storage import catalog, features
 from rlhp.storage.features import FrameFeatures
@@ -35,11 +36,13 @@ log = logging.getLogger(__name__)
 class Reader(contextlib.AbstractContextManager["Reader"]):
     def __init__(self, folder: RunFolder, recorded: Recorded, config: Config, *, threads: int) -> None:
         self._folder, self._recorded, self.reads = folder, recorded, inputs_of(recorded, config)
-        self._readings = readings(config.dataset)
+        self._readings = readings(config.dataset) if self.reads in ("video", "both") else []
+        self._reads_states, self._terms = self.reads in ("states", "both"), config.reward.terms
+        self._columns, self._cameras_read = readable_of(recorded, config)
         assert recorded.spaces
         self._flatten = [flattener(space) for space in recorded.spaces]
         self._widths = [width(space) for space in recorded.spaces]
-        if self.reads != "video":
+        if self._reads_states:
             steps = sum(entry.episode.steps for entry in recorded.entries.values())
             size = 4 * steps * (2 * self._widths[0] + self._widths[1] + 2)
             require_room(Need(size, f"Keeping the states of {steps:,} steps", "the number of episodes"))
@@ -93,16 +96,16 @@ class Reader(contextlib.AbstractContextManager["Reader"]):
 
     def _read(self, db: Database, entry: Entry) -> Inputs:
         streams, steps = {}, entry.episode.steps
-        if self.reads != "video":
+        if self._reads_states:
             streams[STATES] = self._states(self._recorded.clip(db, entry))
         unreadable: set[str] = set()
-        for reading in self._readings if self.reads != "states" else ():
+        for reading in self._readings:
             try:
                 streams |= self._cameras(reading, self._features(db, entry, reading, unreadable), 0, steps)
             except Lost:
                 if not streams.keys() - {STATES}:  # the first encoder's stored features are enough to go on with
                     raise
-        return Inputs(streams, steps, whole=True)
+        return Inputs(streams, steps, True, terms_of(db, self._recorded, entry, self._terms))
 
     def _features(self, db: Database, entry: Entry, reading: Reading, unreadable: set[str]) -> dict[str, FrameFeatures]:
         found = features.load(db, entry.episode.key, reading.stored_as)
@@ -120,18 +123,20 @@ class Reader(contextlib.AbstractContextManager["Reader"]):
 
     def of_clip(self, db: Database, clip: Clip) -> Inputs:
         """For a labelled clip whose episode the run no longer has, or never had."""
-        streams = {} if self.reads == "video" else {STATES: self._states(clip)}
-        for reading in self._readings if self.reads != "states" else ():
+        if (terms := terms_of_clip(db, clip, self._terms)) is None:
+            return Inputs({}, len(clip), False, np.empty((len(clip), 0)))
+        streams = {STATES: self._states(clip)} if self._reads_states else {}
+        for reading in self._readings:
             found = features.load(db, clip.excerpt.episode, reading.stored_as) if clip.excerpt else {}
             streams |= self._cameras(reading, found, clip.excerpt.start if clip.excerpt else 0, len(clip))
             for camera, pictures in self._recorded.observed(clip).items() if not found else ():
                 numbers, frames, _ = squares(pictures, most=reading.frames, side=reading.encoder().side)
                 seen = {camera: FrameFeatures(numbers, reading.encoder()(frames))}
                 streams |= self._cameras(reading, seen, 0, len(clip))
-        return Inputs(streams, len(clip), whole=bool(clip.excerpt and clip.excerpt.whole))
+        return Inputs(streams, len(clip), bool(clip.excerpt and clip.excerpt.whole), terms)
 
     def _states(self, clip: Clip) -> Stream:
-        seen, (observed, acted) = self._flatten[0](clip.observations), self._widths
+        seen, (observed, acted) = self._flatten[0](clip.observations) * self._columns, self._widths
         rows = np.hstack([seen[1:], np.diff(seen, axis=0), self._flatten[1](clip.actions)])
         shares = (observed, 1.0), (observed, CHANGE_SHARE), (acted, ACTION_SHARE)
         return Stream(rows, np.arange(len(clip)), shares)
@@ -141,7 +146,7 @@ class Reader(contextlib.AbstractContextManager["Reader"]):
     ) -> dict[str, Stream]:
         """A step takes the features of the nearest frame that was read, and how much they changed on the way there."""
         streams = {}
-        for camera in (one for one in self._recorded.cameras if one in found):
+        for camera in (one for one in self._cameras_read if one in found):
             frames, values = found[camera].frames, found[camera].values
             row_of, lasts = nearest(frames, np.arange(start, start + steps)), found[camera].lasts
             motion = abs(np.diff(values, axis=0, prepend=values[1:2] if len(values) > 1 else values))

@@ -159,6 +159,14 @@ class Recorded:
             return np.empty(0)
         return self._rows[entry.dataset.root].bookkeeping(entry.episode.rows, int(entry.episode.name), "index")
 
+    def own_term(self, db: Database, entry: Entry, name: str) -> np.ndarray | None:
+        """Its values in the episode's own file."""
+        if entry.stored:
+            return clips.load_clip(db, entry.stored).terms.get(name)
+        if not (entry.dataset and entry.episode.rows and Path(entry.dataset.root, entry.episode.rows).is_file()):
+            return None
+        return self._rows[entry.dataset.root].term(entry.episode.rows, int(entry.episode.name), name)
+
     def footage(self, entry: Entry) -> dict[str, reader.Footage]:
         """Its video files, by camera."""
         if not entry.episode.videos or (dataset := entry.beside or entry.dataset) is None:

@@ -20,6 +20,7 @@ from rlhp.rewards.laplace import LaplacePosterior
 
 PRIOR_SCALE = 4.0  # log-odds between two episodes whose features are a standard deviation apart
 LATE_SHARE, LENGTH_SHARE = 0.5, 0.1  # of the prior's variance, beside 1 for a stream's mean
+TERM_SHARE = 2.0  # for each of the user's own
 LATENESS = 4  # the power of the time by which the late features weigh a step
 LEAST_SPREAD = 0.05  # of a feature between episodes, in standard deviations between steps
 SAMPLE = 128  # episodes that the statistics come from
@@ -53,10 +54,15 @@ class Inputs:
     streams: dict[str, Stream]
     steps: int
     whole: bool  # only a whole episode has a length that could be judged
+    terms: np.ndarray  # (steps, terms): the user's own
+
+    @property
+    def is_read(self) -> bool:
+        return bool(self.streams or self.terms.size)
 
     def window(self, start: int, steps: int) -> "Inputs":
         streams = {name: one.window(slice(start, start + steps)) for name, one in self.streams.items()}
-        return Inputs(streams, steps, self.whole and steps == self.steps)
+        return Inputs(streams, steps, self.whole and steps == self.steps, self.terms[start : start + steps])
 
     def evenly_timed(self, most: int) -> np.ndarray:
         """The steps at evenly spaced times."""
@@ -94,8 +100,8 @@ class _Units:
 
 
 class EpisodeReward:
-    """A clip's features are each stream's pooled units, and last the log of its length, all standardised over episodes.
-    What a clip lacks is 0, as for an ordinary episode."""
+    """A clip's features are each stream's pooled units, the sum of each of the user's terms, and last the log of its
+    length, all standardised over episodes. What a clip lacks is 0, as for an ordinary episode."""
 
     def __init__(self, episodes: Sequence[Inputs], settings: RewardSettings, *, seed: int) -> None:
         self._settings, self._seed = settings, seed
@@ -110,8 +116,15 @@ class EpisodeReward:
                 group.append(units.group + group[-1].max())
         lengths = np.log([one.steps for one in episodes])
         self._length = lengths.mean(), 1 / math.hypot(lengths.std(), LEAST_SPREAD)
-        self._prior = PRIOR_SCALE**2 * torch.tensor(np.concatenate([*prior, [LENGTH_SHARE]]))[None]
-        self._group = torch.tensor(np.concatenate([*group[1:], [0]]))[None]
+        sums = np.array(
+            [one.terms.sum(0, dtype=float) for one in episodes if one.is_read] or [[0] * len(settings.terms)]
+        )
+        varies = np.ptp(sums, axis=0) > 1e-6 * abs(sums[0])
+        self._terms, own = (sums.mean(0), varies / (sums.std(0) + ~varies)), np.ones(len(settings.terms), int)
+        length = LENGTH_SHARE if settings.observations is None else 1e-30
+        self._prior = PRIOR_SCALE**2 * torch.tensor(np.concatenate([*prior, TERM_SHARE * own, [length]]))[None]
+        self._group = torch.tensor(np.concatenate([*group[1:], own + group[-1].max(), [0]]))[None]
+        self._own = slice(-1 - len(own), -1)
         edges = [0, *accumulate(2 * len(units.prior) for units in self._units.values())]
         self.columns = {name: slice(*edges[at : at + 2]) for at, name in enumerate(self._units)}
         self._spread = np.var([self.features(one) for one in episodes[:SAMPLE]], 0)
@@ -128,8 +141,14 @@ class EpisodeReward:
             if not clip.whole:  # its end is not the episode's, but whether it gets better or worse can be judged
                 pooled[1] -= pooled[0]
             found[self.columns[name]] = pooled.ravel()
+        if clip.terms.size:
+            found[self._own] = (clip.terms.sum(0, dtype=float) - self._terms[0]) * self._terms[1]
         found[-1] = (math.log(clip.steps) - self._length[0]) * self._length[1] if clip.whole else 0
         return found
+
+    def term_weights(self, weights: np.ndarray) -> np.ndarray:
+        """(terms, ...): in log-odds for each unit of their sums."""
+        return (weights[self._own].T * self._terms[1]).T
 
     def variances(self, pairs: Pairs) -> np.ndarray:
         """(features,): the weights' prior, leaning halfway to the inputs that these pairs find relevant.
@@ -155,6 +174,7 @@ class EpisodeReward:
     def rewards(self, episode: Inputs, all_weights: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """At these steps. Their mean over the episode's time is what its features add to its score."""
         found = np.full(len(steps), all_weights[-1] * (math.log(episode.steps) - self._length[0]) * self._length[1])
+        found += episode.steps * episode.terms[steps] @ self.term_weights(all_weights)
         for name in self._units.keys() & episode.streams.keys():
             (centre, inverse_std), stream = self._statistics[name], episode.streams[name]
             weights = (all_weights[self.columns[name]].reshape(2, -1) * inverse_std).astype(np.float32)

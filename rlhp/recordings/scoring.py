@@ -13,7 +13,7 @@ from rlhp.recordings import score_files
 from rlhp.recordings.command import checked, store_settings
 from rlhp.recordings.recorded import Lost, Recorded
 from rlhp.recordings.standing import is_current
-from rlhp.storage import labels, ranking, verdicts
+from rlhp.storage import explanation, labels, ranking, verdicts
 from rlhp.storage.folder import RunFolder
 from rlhp.storage.ranking import Confidence, Pattern, Ranked, Summary
 from rlhp.subprocesses import cores
@@ -67,7 +67,7 @@ def score(run: PathLike, settings: Mapping[str, Any], *, track: Track = untracke
             raise InputError(f"{run} has no labels to rank its episodes by. Give some with: rlhp label {run}")
         store_settings(folder, db, before, config, settings)
         stored, current = ranking.summary(db), is_current(db, config)
-        if not (stored and current) or stored.unreadable or not stored.confidence:
+        if not (stored and current) or stored.unreadable or not (stored.confidence and explanation.stored(db)):
             with contextlib.suppress(*[Lost] * current), fitted(folder, db, config, recorded, track) as publisher:
                 publisher.publish()
         summary = ranking.summary(db)

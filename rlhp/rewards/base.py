@@ -31,6 +31,7 @@ class RewardNet(abc.ABC):
     """Returns are in log-odds. The agent's reward is `scale` times a step's share of them."""
 
     spaces: tuple[Space, Space]
+    term_names: Sequence[str] = ()  # of the user's own terms that it reads
     scale: Tensor  # gives the reward a root mean square of 1 over the labelled steps
 
     @property
@@ -71,7 +72,12 @@ class RewardNet(abc.ABC):
 
     @abc.abstractmethod
     def uncertainty(
-        self, observations: Observations, actions: np.ndarray, after: Observations, terminated: np.ndarray
+        self,
+        observations: Observations,
+        actions: np.ndarray,
+        after: Observations,
+        terminated: np.ndarray,
+        terms: np.ndarray,
     ) -> np.ndarray | None:
         """(steps,): the standard deviation of the plausible rewards, each taken less its mean over the labelled
         steps. Labels say little of a constant, which would otherwise drown the rest. None if there is only one."""

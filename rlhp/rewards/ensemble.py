@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rlhp.envs.readable import Readable
 from rlhp.envs.spaces import Space
 from rlhp.interfaces import RewardModel
 from rlhp.rewards.base import PreferenceDataset, RewardNet, unit_scale
@@ -25,9 +26,9 @@ STEPS_AT_ONCE, BYTES_AT_ONCE = 4096, 2**24
 
 
 class EnsembleReward(RewardNet):
-    def __init__(self, spaces: tuple[Space, Space], make_model: Callable[[], RewardModel]) -> None:
+    def __init__(self, spaces: tuple[Space, Space], make_model: Callable[[], RewardModel], readable: Readable) -> None:
         """The model's `predict` must give (members, N) as an array, and its state must be tensors."""
-        self.spaces, self._make_model = spaces, make_model
+        self.spaces, self._make_model, self._hidden = spaces, make_model, readable.hidden
         self.forget()
 
     def forget(self) -> None:
@@ -39,7 +40,7 @@ class EnsembleReward(RewardNet):
         return len(self._means) > 0
 
     def encode(self, clip: Clip) -> Clip:
-        return Clip(clip.observations, clip.actions, clip.terminated)  # without the environment's reward
+        return Clip(self._hidden(clip.observations), clip.actions, clip.terminated)  # without the environment's reward
 
     def fit(self, data: PreferenceDataset) -> None:
         labelled = zip(data.pairs.tolist(), data.p_left.tolist(), strict=True)
@@ -64,15 +65,26 @@ class EnsembleReward(RewardNet):
         return torch.stack([rewards.sum(1) for rewards in self._rewards(clips)], dim=1)
 
     def reward_function(self, dtype: type[np.floating] = np.float32) -> RewardFunction:
-        model, scale = self._model, float(self.scale)
-        return lambda *steps: (scale * model.predict(*steps[:3]).mean(0)).astype(dtype)
+        model, scale, hidden = self._model, float(self.scale), self._hidden
+
+        def pay(observations: Observations, actions: np.ndarray, after: Observations, *_: np.ndarray) -> np.ndarray:
+            return (scale * model.predict(hidden(observations), actions, hidden(after)).mean(0)).astype(dtype)
+
+        return pay
 
     def uncertainty(
-        self, observations: Observations, actions: np.ndarray, after: Observations, terminated: np.ndarray
+        self,
+        observations: Observations,
+        actions: np.ndarray,
+        after: Observations,
+        terminated: np.ndarray,
+        terms: np.ndarray,
     ) -> np.ndarray | None:
         if len(self._means) < 2:
             return None
-        rewards = self._model.predict(observations, actions, after) - self._means.numpy()[:, None]
+        rewards = (
+            self._model.predict(self._hidden(observations), actions, self._hidden(after)) - self._means.numpy()[:, None]
+        )
         return float(self.scale) * rewards.std(0, ddof=1)
 
     def state_dict(self) -> dict[str, Tensor]:

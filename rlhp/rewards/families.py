@@ -2,17 +2,20 @@
 
 import abc
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from rlhp.rewards.inputs import INPUT_LIMIT, Steps
+from rlhp.rewards.terms.sample import JITTER_SHARE
 
 SMOOTHNESS = 0.8  # a cosine's frequency, in radians per standard deviation
 AT_REST = 0.02  # of a typical change
 # How the prior's variance is shared out. A cosine varies about a quarter as much as a standardised input.
 CONSTANT_SHARE, LINEAR_SHARE, CURVE_SHARE, MIXED_SHARE = 0.25, 1.0, 2.0, 1.0
 PROGRESS_SHARE, ENDING_SHARE, JOLT_SHARE, WHERE_IT_ENDED_SHARE = 2.0, 1.0, 0.5, 4.0
+OWN_TERM_SHARE = 1.0  # for each. benchmarks/own_terms.py holds it
 
 
 @dataclass(frozen=True)
@@ -174,3 +177,32 @@ class Endings(FixedFamily):
         own = self.cosines.prior(member).features
         share = [ENDING_SHARE, JOLT_SHARE, *[WHERE_IT_ENDED_SHARE / max(len(own), 1)] * len(own)]
         return Prior(np.array([0, 1, *(2 + own)]), np.array(share), np.arange(len(share)).clip(max=2))
+
+
+@dataclass(frozen=True)
+class OwnTerms(FixedFamily):
+    """Those of `reward.terms`, as the environment gives them. They are the last of the inputs."""
+
+    units: np.ndarray  # (terms,): the standard deviation of each one's sum over a clip
+    per_step = False
+
+    @classmethod
+    def over(cls, clips: Sequence[np.ndarray], count: int) -> "OwnTerms":
+        """One that never varies, such as a bonus for staying alive, still tells a short clip from a long one."""
+        if not count:
+            return cls(np.empty(0))
+        own = [clip[:, -1 - count : -1].astype(float) for clip in clips]
+        steps, length = np.concatenate(own), np.mean(list(map(len, clips)))
+        varies = np.ptp(steps, axis=0) > 1e-6 * abs(steps[0])
+        least = JITTER_SHARE * length * np.where(varies, steps.std(0), abs(steps[0]))
+        units = np.maximum(np.std([one.sum(0) for one in own], 0), least)
+        return cls(np.where(units > 0, units, np.inf))
+
+    def __len__(self) -> int:
+        return len(self.units)
+
+    def __call__(self, steps: Steps) -> np.ndarray:
+        return steps.raw[:, -1 - len(self) : -1]
+
+    def prior(self, member: int) -> Prior:
+        return Prior(np.arange(len(self)), (OWN_TERM_SHARE / self.units**2).clip(min=1e-60), np.zeros(len(self), int))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rlhp.rewards.families import Constant, Cosines, Endings, Family, FixedFamily, Linear, Prior, Progress
+from rlhp.rewards.families import Constant, Cosines, Endings, Family, FixedFamily, Linear, OwnTerms, Prior, Progress
 from rlhp.rewards.inputs import Standardiser
 from rlhp.rewards.local_units import LocalUnits
 from rlhp.rewards.terms.family import Terms
@@ -22,6 +22,7 @@ class Features:
     cosines: Cosines
     followed: np.ndarray  # the columns whose progress is a feature
     local_units: LocalUnits
+    own_terms: OwnTerms
     terms: Terms
 
     @functools.cached_property
@@ -34,6 +35,7 @@ class Features:
             "endings": Endings(self.cosines, inverse_std[observed : 2 * observed]),
             "progress": Progress(self.followed, inverse_std[:observed]),
             "marks": self.local_units,
+            "own terms": self.own_terms,
         }
 
     @functools.cached_property

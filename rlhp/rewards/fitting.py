@@ -1,6 +1,7 @@
 """Fit the default reward: choose its terms, and then weigh them and the fixed features together."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -45,8 +46,17 @@ class _Draw(NamedTuple):
 
 
 class Fitting:
-    def __init__(self, features: Features, data: PreferenceDataset, settings: RewardSettings) -> None:
-        """`features` has no terms yet."""
+    def __init__(
+        self,
+        features: Features,
+        data: PreferenceDataset,
+        settings: RewardSettings,
+        *,
+        off: Sequence[Term],
+        terms_alone: bool,
+    ) -> None:
+        """`features` has no terms yet. With `terms_alone`, only the user's own have weights."""
+        self._off, self._terms_alone = off, terms_alone
         self._features, self._data, self._settings = features, data, settings
         self._pairs, self._longest = data.pairs.numpy(), max(map(len, data.clips))
         self._sums = features.of_clips(data.clips).astype(float)
@@ -55,15 +65,18 @@ class Fitting:
 
     def fit(self, layout: Layout, *, last: Sequence[Sequence[Term]], afresh: bool, seed: int) -> Fit:
         """The search for terms takes up the `last` fit's models."""
-        found, clips = self._search(layout, last, afresh), self._data.clips
+        some, clips = spread_of(len(self._pairs), MOST_PAIRS), self._data.clips
+        sample = functools.cache(lambda: Sample(clips, self._pairs[some], observed=layout.observed))
+        found, off = self._search(layout, some, sample, last, afresh), list(self._off) if len(some) else []
+        units = {**found.units, **{term: sample().unit(term) for term in off}}
         paying, sampled = (_in_turn(models, self._settings.members) for models in (found.paying, found.sampled))
         draws = list(dict.fromkeys([*paying, *sampled]))
-        terms = list(dict.fromkeys(term for one in draws for term in one.model.terms))
+        terms = list(dict.fromkeys([*off, *(term for one in draws for term in one.model.terms)]))
         features = replace(self._features, terms=Terms.bounded(terms, some_steps(clips), observed=layout.observed))
         sums = np.hstack([self._sums, features.of_clips(clips, features.terms)]) if terms else self._sums
         ensemble = Ensemble(
             _gaps(features, sums, self._pairs),
-            [self._prior(*one, terms, found.units) for one in draws],
+            [self._prior(*one, terms, units, off) for one in draws],
             self._data.p_left.double(),
             mistake_rate=self._settings.mistake_rate,
         )
@@ -73,21 +86,33 @@ class Fitting:
         samplers *= max(SAMPLES // len(samplers), 1)
         weights = ensemble.weights(centre_of(features, sums), paying=payers, sampled=samplers, seed=seed)
         held_out = ensemble.posterior.held_out_gap()[payers].mean(0).numpy()
+        own = [at for at, name in enumerate(self._settings.terms) if name in self._settings.off]
+        unpaid = [
+            *(features.places["own terms"].start + at for at in own),
+            *range(len(self._features), len(self._features) + len(off)),
+        ]
+        weights.head[unpaid], weights.samples[unpaid] = 0, 0
         return Fit(features, weights, found.kept, held_out)
 
-    def _search(self, layout: Layout, last: Sequence[Sequence[Term]], afresh: bool) -> Mixture:
+    def _search(
+        self,
+        layout: Layout,
+        some: np.ndarray,
+        sample: Callable[[], Sample],
+        last: Sequence[Sequence[Term]],
+        afresh: bool,
+    ) -> Mixture:
         members, labels = self._settings.members, len(self._pairs)
-        if not (self._settings.max_terms and self._settings.hidden) or labels < FEWEST_PAIRS:
+        if not (self._settings.max_terms and self._settings.hidden) or labels < FEWEST_PAIRS or self._terms_alone:
             return Mixture(plain := [Model((), WHOLE)] * members, plain, {}, [])
-        some = spread_of(labels, MOST_PAIRS)
-        sample = Sample(self._data.clips, self._pairs[some], observed=layout.observed)
-        search = Search(layout, sample, self._answers(some), most_terms=self._settings.max_terms)
+        answers = self._answers(some, sample())
+        search = Search(layout, sample(), answers, most_terms=self._settings.max_terms, off=self._off)
         fits, bold = search.run(last, afresh=afresh)
         samples = SAMPLES if labels * len(self._fixed_prior(0, WHOLE, 1).features) <= SMALL_FIT else 0
         found = mixture(search, fits, members=members, samples=samples, labels=labels)
         return replace(found, kept=[bold, *found.kept])
 
-    def _answers(self, some: np.ndarray) -> Answers:
+    def _answers(self, some: np.ndarray, sample: Sample) -> Answers:
         """Those to some of the pairs, with the members' fixed features pooled."""
         settings, features = self._settings, self._features
         variance, everything = np.zeros(len(features)), Remainder(1.0, progress=True)
@@ -99,19 +124,24 @@ class Fitting:
             found = np.vstack([scaled[features.places[name]] for name in names])
             return found[found.any(1)]
 
-        outcomes = [name for name in features.fixed if name not in (*SMOOTH, "progress")]
+        others = rows(name for name in features.fixed if name not in (*SMOOTH, "progress"))
+        outcomes = np.vstack([others, TERM_SCALE * sample.features(self._off)])
         p_left = self._data.p_left.double().numpy()[some]
-        return Answers(p_left, settings.mistake_rate, rows(SMOOTH), rows(["progress"]), rows(outcomes))
+        return Answers(p_left, settings.mistake_rate, rows(SMOOTH), rows(["progress"]), outcomes)
 
     def _fixed_prior(self, member: int, remainder: Remainder, constant: float) -> Prior:
         widened = dict.fromkeys(SMOOTH, remainder.smooth) | {"progress": remainder.progress, "constant": constant}
         variances = {
             name: widened.get(name, 1) * (PRIOR_SCALE / (self._longest if family.per_step else 1)) ** 2
             for name, family in self._features.fixed.items()
+            if name == "own terms" or not self._terms_alone
         }
         return self._features.prior(member, {name: variance for name, variance in variances.items() if variance})
 
-    def _prior(self, model: Model, member: int, terms: list[Term], units: Mapping[Term, float]) -> Prior:
+    def _prior(
+        self, model: Model, member: int, terms: list[Term], units: Mapping[Term, float], off: list[Term]
+    ) -> Prior:
+        model = model._replace(terms=(*model.terms, *off))
         fixed = self._fixed_prior(member, model.remainder, WIDE_CONSTANT if model.terms else 1)
         return Prior(
             np.append(fixed.features, [len(self._features) + terms.index(term) for term in model.terms]).astype(int),

@@ -13,9 +13,10 @@ import torch
 from torch import Tensor
 
 from rlhp.config.schema import RewardSettings
+from rlhp.envs.readable import Readable
 from rlhp.envs.spaces import Space
 from rlhp.rewards.base import PreferenceDataset, RewardNet, unit_scale
-from rlhp.rewards.families import Cosines, Linear
+from rlhp.rewards.families import Cosines, Linear, OwnTerms
 from rlhp.rewards.features import VALUES_AT_ONCE, Features
 from rlhp.rewards.fitting import Fitting
 from rlhp.rewards.inputs import Standardiser, StepEncoder, some_steps
@@ -23,7 +24,7 @@ from rlhp.rewards.local_units import LocalUnits
 from rlhp.rewards.terms.family import Terms
 from rlhp.rewards.terms.grammar import Term
 from rlhp.rewards.terms.layout import Layout
-from rlhp.rewards.terms.naming import name_of
+from rlhp.rewards.terms.off import switched_off
 from rlhp.rewards.weights import Weights
 from rlhp.types import Clip, Observations, RewardFunction, prefixed, under
 
@@ -35,17 +36,22 @@ TERM_LISTS = pydantic.TypeAdapter(list[tuple[Term, ...]])
 
 
 class RandomFeatures(RewardNet):
-    def __init__(self, spaces: tuple[Space, Space], settings: RewardSettings, *, seed: int) -> None:
+    def __init__(
+        self, spaces: tuple[Space, Space], settings: RewardSettings, *, seed: int, names: Sequence[str] = ()
+    ) -> None:
         self.spaces, self._settings, self._seed = spaces, settings, seed
-        self.encoder = StepEncoder(spaces, rng := np.random.default_rng(seed))
+        rng, self.term_names = np.random.default_rng(seed), settings.terms
+        self.encoder = StepEncoder(spaces, rng, Readable.of(spaces[0], settings, names), settings.terms)
         shares, observed = self.encoder.shares, self.encoder.observed
-        self._layout = Layout.of(spaces, observed=observed)
+        self._layout = Layout.of(spaces, observed=observed, terms=len(settings.terms))
+        self._off = list(switched_off(settings, self._layout).values())
         self._untrained = self.features = Features(
             Standardiser(np.zeros(len(shares), np.float32), np.ones(len(shares), np.float32)),
             Linear(shares),
             Cosines.drawn(shares, members=settings.members, hidden=settings.hidden, rng=rng),
-            np.arange(observed if observed <= MOST_FOLLOWED else 0),
+            np.flatnonzero(self.encoder.read & (self.encoder.read.sum() <= MOST_FOLLOWED)),
             LocalUnits.none(len(shares)),
+            OwnTerms(np.ones(len(settings.terms))),
             Terms((), np.empty((2, 0), np.float32), observed),
         )
         nothing = np.zeros(len(self.features), np.float32)
@@ -59,17 +65,10 @@ class RandomFeatures(RewardNet):
 
     @property
     def values_endings(self) -> bool:
-        return bool(self.weights.head[self.features.places["endings"]].any())
-
-    @property
-    def terms(self) -> dict[str, float]:
-        """The weight of each term that the agent is paid for, by its name."""
-        found, weights = dict[str, float](), self.weights.head[self.features.places["terms"]] * float(self.scale)
-        for term, weight in zip(self.features.terms.terms, weights.tolist(), strict=True):
-            if weight:
-                name = name_of(term, self._layout)
-                found[name] = found.get(name, 0) + weight
-        return found
+        head, places = self.weights.head, self.features.places
+        paid = self.features.terms.only(np.flatnonzero(head[places["terms"]])).terms
+        ending = len(self.encoder.shares)
+        return bool(head[places["endings"]].any()) or any(ending in one.columns for one in paid)
 
     def encode(self, clip: Clip) -> np.ndarray:
         return self.encoder.clip(clip)
@@ -80,8 +79,9 @@ class RandomFeatures(RewardNet):
     def fixed_features(self, clips: Sequence[np.ndarray], marked: Sequence[tuple[int, bool]] = ()) -> Features:
         """Standardised over these clips, and with no terms."""
         standardiser = Standardiser.of(steps := some_steps(clips), self.encoder.rounding)
-        features = replace(self._untrained, standardiser=standardiser, cosines=self.features.cosines)
-        if not marked:
+        own = OwnTerms.over(clips, len(self.term_names))
+        features = replace(self._untrained, standardiser=standardiser, cosines=self.features.cosines, own_terms=own)
+        if not marked or self.encoder.is_terms_alone:
             return features
         stretches = [(standardiser(clips[index]).standard, good) for index, good in marked]
         units = LocalUnits.on(stretches, standardiser(steps).standard, observed=self.encoder.observed)
@@ -91,7 +91,7 @@ class RandomFeatures(RewardNet):
         features = self.fixed_features(data.clips, data.marked)
         if afresh := len(data.pairs) >= AFRESH * self._searched_afresh:
             self._searched_afresh = len(data.pairs)
-        found = Fitting(features, data, self._settings).fit(
+        found = Fitting(features, data, self._settings, off=self._off, terms_alone=self.encoder.is_terms_alone).fit(
             self._layout, last=self._models, afresh=afresh, seed=self._seed
         )
         self._models = found.models
@@ -106,25 +106,30 @@ class RandomFeatures(RewardNet):
         rewards = np.concatenate([pay(steps[first : first + rows]) for first in range(0, len(steps), rows)])
         self.scale = torch.tensor(unit_scale(torch.from_numpy(rewards)))
 
-    def _centred_sums(self, clips: Sequence[np.ndarray]) -> np.ndarray:
+    def centred_sums(self, clips: Sequence[np.ndarray]) -> np.ndarray:
         sums = self.features.of_clips(clips)
         return sums - sums[:, :1] * self.weights.centre
 
     def returns(self, clips: Sequence[np.ndarray]) -> Tensor:
-        return torch.from_numpy(self._centred_sums(clips) @ self.weights.head).float()
+        return torch.from_numpy(self.centred_sums(clips) @ self.weights.head).float()
 
     def sample_returns(self, clips: Sequence[np.ndarray]) -> Tensor:
         net = self
         if not self.fitted:  # before any label, the plausible rewards are the prior's
             (net := copy.copy(self)).fit(PreferenceDataset(clips, torch.empty(0, 2).long(), torch.empty(0)))
-        return torch.from_numpy((net._centred_sums(clips) @ net.weights.samples).T).float()
+        return torch.from_numpy((net.centred_sums(clips) @ net.weights.samples).T).float()
 
     def uncertainty(
-        self, observations: Observations, actions: np.ndarray, after: Observations, terminated: np.ndarray
+        self,
+        observations: Observations,
+        actions: np.ndarray,
+        after: Observations,
+        terminated: np.ndarray,
+        terms: np.ndarray,
     ) -> np.ndarray | None:
         if not self.fitted:
             return None
-        features = self.features.of_steps(self.encoder.steps(observations, actions, after, terminated))
+        features = self.features.of_steps(self.encoder.steps(observations, actions, after, terminated, terms))
         features -= self.weights.centre
         features[:, self.features.places["constant"]] = 0
         return float(self.scale) * (features @ self.weights.samples).std(1, ddof=1)
@@ -145,7 +150,7 @@ class RandomFeatures(RewardNet):
 
     def reward_function(self, dtype: type[np.floating] = np.float32) -> RewardFunction:
         pay, encode = self._payer(float(self.scale), dtype), self.encoder.steps
-        return lambda observations, actions, after, ended: pay(encode(observations, actions, after, ended, dtype))
+        return lambda before, actions, after, ended, terms: pay(encode(before, actions, after, ended, terms, dtype))
 
     def sample_reward(self, rng: np.random.Generator, *, spread: float) -> RewardFunction:
         """It keeps the mean's constant. Labels say little of that, and it would drown the rest."""
@@ -177,6 +182,7 @@ class RandomFeatures(RewardNet):
             Cosines(arrays["frequencies"], arrays["phases"], self._settings.members),
             arrays["followed"],
             LocalUnits(**under("marks", arrays)),
+            self.features.own_terms,
             Terms(terms, arrays["bounds"], self.encoder.observed),
         )
         self.weights, self.scale = Weights(arrays["centre"], arrays["head"], arrays["samples"]), state_dict["scale"]

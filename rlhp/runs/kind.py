@@ -9,6 +9,7 @@ from sqlite_utils import Database
 from rlhp.config.derived import asks, label_budget
 from rlhp.config.rules import KindName
 from rlhp.config.schema import Config
+from rlhp.findings import Finding
 from rlhp.runs.progress import Progress, WayOn
 from rlhp.storage import labels
 from rlhp.storage.rounds import Beat
@@ -40,6 +41,9 @@ class Kind(ABC):
     def asks_people(self, config: Config) -> bool:
         """Whether its session makes pairs for the page, and so films."""
         return asks(config) and config.labeler == "browser"
+
+    def findings(self, db: Database, config: Config) -> list[Finding]:
+        return []
 
     def agent_is_out_of_date(self, db: Database, config: Config) -> bool:
         return False

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from sqlite_utils import Database
 
 from rlhp.activities import STATES, Activity, State
-from rlhp.config.merging import differing
-from rlhp.config.schema import LIVE, Config
+from rlhp.config.merging import differing, with_values_of
+from rlhp.config.schema import LIVE, REFITTING, Config
 from rlhp.errors import InputError
 from rlhp.filming.renderer import Renderer
 from rlhp.runs.console import Console, Page
@@ -90,16 +90,20 @@ class Session:
             self.report("paused")
             time.sleep(POLL_SECONDS)
 
+    def require_usable(self, edited: Config) -> None:
+        """Refuse an edit that this kind of run cannot take up."""
+
     def _reload_config(self) -> None:
         try:
             stat = self.folder.config_file.stat()
             if (stamp := (stat.st_mtime_ns, stat.st_ino)) == self._config_stamp:
                 return
             self._config_stamp, stored = stamp, self.folder.read_config()
+            self.require_usable(edited := with_values_of(self.config, stored, LIVE + REFITTING))
         except OSError:
             return  # an editor is replacing the file
         except InputError as error:
             return log.warning("%s The trainer keeps the settings that it has.", error)
-        self.config = self.config.model_copy(update={key: getattr(stored, key) for key in LIVE})
+        self.config = edited
         if later := differing(self.config, stored):
             log.warning("The change to %s applies once you stop the trainer and resume.", ", ".join(later))

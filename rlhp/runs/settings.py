@@ -6,8 +6,8 @@ from typing import Any
 
 from sqlite_utils import Database
 
-from rlhp.config.merging import flatten, named_in, nested, updated
-from rlhp.config.schema import LIVE, Config
+from rlhp.config.merging import differing, flatten, named_in, nested, updated, with_values_of
+from rlhp.config.schema import LIVE, REFITTING, Config
 from rlhp.errors import InputError
 from rlhp.storage import rounds
 from rlhp.storage.basis import growth
@@ -53,8 +53,8 @@ def store_command(
     """`config` was worked out from `before`. What has been edited while the command was starting stays as it is."""
     with folder.config_lock():
         stored = folder.read_config()
-        edited = {key: getattr(stored, key) for key in LIVE if getattr(stored, key) != getattr(before, key)}
-        if (config := config.model_copy(update=edited)) != stored:
+        edited = [key for key in differing(before, stored) if key in LIVE + REFITTING]
+        if (config := with_values_of(config, stored, edited)) != stored:
             folder.write_config(config)
     _note_command(db, before, settings)
     return config
@@ -73,5 +73,5 @@ def edit(folder: RunFolder, db: Database, changes: Mapping[str, Any]) -> None:
         raise InputError(f"The agent has already trained for {last.steps:,} steps, so the budget cannot be less.")
     with transaction(db):  # a value that no command has given counts as given, so that repeating it undoes nothing
         earlier, before = commands(db), flatten(folder.read_config())
-        store_commands(db, earlier | {"values": {key: before[key] for key in changes} | earlier["values"]})
+        store_commands(db, earlier | {"values": {key: before[key] for key in named_in(changes)} | earlier["values"]})
     folder.change_config(changes)

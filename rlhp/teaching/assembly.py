@@ -20,6 +20,7 @@ from rlhp.teaching import loop
 from rlhp.teaching.algorithms.base import Algorithm
 from rlhp.teaching.algorithms.bc import BC
 from rlhp.teaching.algorithms.gail import GAIL
+from rlhp.teaching.algorithms.keeping import KeepingTask
 from rlhp.teaching.algorithms.preferences import Preferences
 from rlhp.teaching.algorithms.pretraining import PretrainedPreferences, SeededPreferences
 from rlhp.teaching.algorithms.true_reward import ExpertTraining
@@ -62,6 +63,8 @@ def _algorithm(
             return BC(learner, clips, seed=config.seed)
         case "gail", PPOLearner():
             return GAIL(learner, config, clips)
+        case "preferences", BuiltInLearner() if demonstrations and config.reward.keep_task:
+            return KeepingTask(learner, session, parts, demonstrations.episodes.clips, expert=demonstrations.expert)
         case "preferences", BuiltInLearner() if demonstrations:
             return PretrainedPreferences(learner, session, parts, clips, expert=demonstrations.expert)
         case "preferences", _ if demonstrations:

@@ -15,13 +15,14 @@ from rlhp.envs.factory import EnvFactory
 from rlhp.envs.info import EnvInfo
 from rlhp.envs.parallel import process_count
 from rlhp.envs.sizing import clip_steps, resolve
-from rlhp.errors import InputError
+from rlhp.errors import InputError, some
 from rlhp.filming.renderer import Renderer
 from rlhp.filming.worker import Job
 from rlhp.memory import require_room
 from rlhp.storage import files
 from rlhp.teaching.memory import needs_to_train
 from rlhp.teaching.preflight import require_no_instructions, require_suitable_agent, text_left_out
+from rlhp.teaching.reading import require_readable
 
 MANY_ACTIONS = 3
 SLOW_STEPS = 1000  # a second
@@ -42,6 +43,9 @@ def check(settings: Mapping[str, Any], sample: Path) -> Iterator[tuple[str, str]
             yield "", text_left_out(env_info)
         if env_info.beyond_bounds:
             yield "", f"{env_info.beyond_bounds}. rlhp takes it as it is"
+        require_readable(env_info.spaces, config, names := config.observation_names or env_info.names)
+        if names:
+            yield "", some(names, 20)
         yield "Actions", spaces.summary(env_info.action_space)
         require_suitable_agent(config, env_info)
         if advice := _agent_advice(config, env_info):

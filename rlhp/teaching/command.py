@@ -9,6 +9,7 @@ from typing import Any
 
 from rlhp.config.derived import asks, n_envs
 from rlhp.config.merging import changed_keys, merge, named_in, updated
+from rlhp.config.rules import traits
 from rlhp.config.schema import ENVIRONMENT, Config
 from rlhp.envs.display import inspected
 from rlhp.envs.factory import EnvFactory
@@ -25,13 +26,14 @@ from rlhp.runs import settings as stored_settings
 from rlhp.runs.asking import synthetic_teacher
 from rlhp.runs.console import Console
 from rlhp.runs.lifecycle import IDLE_SECONDS, Work, run_session
-from rlhp.storage import environment, episodes, rounds
+from rlhp.storage import environment, episodes, replaying, rounds
 from rlhp.storage.folder import RunFolder
 from rlhp.storage.videos import Videos
 from rlhp.teaching import own_parts, preflight, resuming
-from rlhp.teaching.demonstrations import load_demonstrations
+from rlhp.teaching.demonstrations import load_demonstrations, suited_to_expert
 from rlhp.teaching.kind import Teaching
 from rlhp.teaching.memory import needs_to_train
+from rlhp.teaching.reading import require_readable
 from rlhp.teaching.session import TrainingSession
 from rlhp.types import Demonstrations
 
@@ -68,11 +70,20 @@ def train_agent(
             preflight.require_no_instructions(config, env_info)
         require_room(*needs_to_train(config, env_info))
         process_count(env_factory, env_info, n_envs(config), config.subprocesses)  # it may refuse
-        resumption = resuming.review_changes(folder, config, env_factory, env_info, asking=asking, teacher=teacher)
+        resumption = resuming.review_changes(
+            folder, config, env_factory, env_info, stack, asking=asking, teacher=teacher
+        )
+        if resumption.replayed:
+            with folder.connect() as db:
+                config = resumption.replayed.suited(db, config)
+        require_readable(env_info.spaces, config, config.observation_names or env_info.names)
         preflight.require_labels(folder, config, asking=asking)
         preflight.warn_of_surprises(folder, config, env_info, teacher=teacher)
         preflight.warn_of_unused(config, named_in(settings))
         demonstrations = load_demonstrations(folder, config, env_factory, env_info, trust=trust)
+        if demonstrations and chosen is not None and traits(config).takes_labels:
+            config = suited_to_expert(config, demonstrations, chosen)
+        preflight.require_task_to_keep(config, demonstrations, is_new=chosen is not None)
         renderer = None
         if in_browser or getattr(gatherer, "needs_video", False):
             renderer = stack.enter_context(_renderer(folder, config, env_factory, env_info, parts.agent))
@@ -81,9 +92,13 @@ def train_agent(
         if not folder.exists:
             folder.create(config)
         db = stack.enter_context(folder.connect())
+        if resumption.replayed:
+            resumption.replayed.store(folder, db, env_info)
+        replaying.remove_stale_checkpoints(folder, db)
         resumption.store(db)
         config = stored_settings.store_command(folder, db, before, config, settings)
         environment.note_versions(db)
+        environment.store_names(db, env_info.names)
         if demonstrations:
             episodes.set_demonstrations(db, demonstrations.episodes)
         session = TrainingSession(Teaching(), folder, db, config, console, page, renderer, asking=asking)

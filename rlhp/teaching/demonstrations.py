@@ -2,8 +2,12 @@
 
 import contextlib
 import logging
+from collections.abc import Container
 from pathlib import Path
 
+from rlhp.config.derived import uses
+from rlhp.config.merging import updated
+from rlhp.config.rules import agent_section
 from rlhp.config.schema import Config
 from rlhp.envs.factory import EnvFactory
 from rlhp.envs.info import EnvInfo
@@ -55,12 +59,22 @@ def load_demonstrations(
     from rlhp.models.sources import open_source
 
     with open_source(config.expert, trust=trust) as source:
-        expert = source.policy((env_factory.name, env_info))
+        suited = source.agent_settings(expert := source.policy((env_factory.name, env_info)))
     name = source_name(config.expert)
     return Demonstrations(
         shown or demonstrate(expert, env_factory, env_info, episodes=EXPERT_EPISODES, seed=config.seed, source=name),
         expert,
+        suited,
     )
+
+
+def suited_to_expert(config: Config, found: Demonstrations, chosen: Container[str]) -> Config:
+    """An agent with another shape could only clone the expert, and one that looks less far ahead unlearns its skill."""
+    for key, value in found.settings.get(section := agent_section(config), {}).items():
+        if value is not None and f"{section}.{key}" not in chosen and uses(config, f"{section}.{key}"):
+            with contextlib.suppress(InputError):  # it is past our limits
+                config = updated(config, {section: {key: value}})
+    return config
 
 
 def _is_gone(config: Config, before: Config) -> bool:

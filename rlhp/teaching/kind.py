@@ -8,11 +8,13 @@ from sqlite_utils import Database
 from rlhp.config.derived import asks, needs_python
 from rlhp.config.rules import traits
 from rlhp.config.schema import Config
+from rlhp.findings import Finding
 from rlhp.runs.kind import Kind
 from rlhp.runs.progress import Progress, WayOn
 from rlhp.storage import features, rounds
 from rlhp.storage.rounds import Beat
 from rlhp.teaching import plan
+from rlhp.teaching.findings import findings_of
 
 
 class Teaching(Kind):
@@ -42,6 +44,9 @@ class Teaching(Kind):
             return {"steps": config.steps + more}
         people = {} if config.labeler == "browser" else {"labeler": "browser"}
         return super().raised_budget(db, config, more=more) | people
+
+    def findings(self, db: Database, config: Config) -> list[Finding]:
+        return findings_of(db, config) if traits(config).takes_labels else []
 
     def agent_is_out_of_date(self, db: Database, config: Config) -> bool:
         return bool(plan.outstanding(db, config, asking=False).changes)

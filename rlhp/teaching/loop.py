@@ -50,7 +50,7 @@ def train(
             learner.model.set_logger(logger)
             if saved:
                 saved.require_same_agent(session.config)
-                learner.load_state_dict(saved.tensors)
+                learner.load_state_dict(saved.to_go_on_with(session.config))
             algorithm = make_algorithm(learner)
             session.make_room()
             with learner.callback.training(session.config.steps):
@@ -98,7 +98,7 @@ def _save_round(session: TrainingSession, algorithm: Algorithm, planned: Config)
     """File first, row second: a crash in between repeats the round."""
     number, db, learner, config = session.rounds + 1, session.db, algorithm.learner, session.config
     state = learner.state_dict() | algorithm.state_dict()
-    about = learner.about | {"steps": session.steps, "phase": algorithm.phase}
+    about = learner.about | algorithm.about | {"steps": session.steps}
     saved = Checkpoint.of(learner.collector.env_info.spaces, config, state, **about)
     saved.write(session.folder.checkpoint(number))
     # With nobody watching, only a spread of the agents is played, for Progress and for an export to film.

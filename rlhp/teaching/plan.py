@@ -20,6 +20,7 @@ from rlhp.storage.basis import Basis, Growth, growth, store_growth, stored_basis
 LEAST_SHARE = 0.25  # what the schedule leaves after the last label
 NEW_PROBLEM_SHARE = 0.5  # for another reward model, or another environment
 MARKS_SHARE = 0.5  # benchmarks/marks.py holds it
+DEFAULTS = flatten(Config())
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def _training_set(db: Database, config: Config) -> list[labels.Preference]:
 
 
 def changed_settings(basis: Basis, config: Config) -> list[str]:
-    return [key for key, value in flatten(config).items() if basis.settings.get(key, value) != value]
+    return [key for key, value in flatten(config).items() if basis.settings.get(key, DEFAULTS[key]) != value]
 
 
 def outstanding(db: Database, config: Config, *, asking: bool) -> Outstanding:
@@ -78,7 +79,7 @@ def _changes(basis: Basis, config: Config, now: list[int], wanted: int, *, spent
         clause = "labels have been changed or left out" if gone else more
         found.append((max(gone, added) / max(total, len(basis.labels)), clause))
     for key in changed_settings(basis, config):
-        if uses(config, key) and RULES[key].applies == "new problem":
+        if uses(config, key) and RULES[key].applies in ("new problem", "refits"):
             found.append((NEW_PROBLEM_SHARE, f"{key} has changed"))
         elif uses(config, key) and RULES[key].applies == "retrains" and spent:
             found.append((LEAST_SHARE, f"{key} has changed"))

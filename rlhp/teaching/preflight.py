@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from rlhp.config.derived import unmet_condition, unused_because
 from rlhp.config.merging import changed_keys
@@ -16,7 +17,7 @@ from rlhp.errors import InputError
 from rlhp.parts import Parts
 from rlhp.storage import labels, rounds, team
 from rlhp.storage.folder import RunFolder
-from rlhp.types import PathLike
+from rlhp.types import Demonstrations, PathLike
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +55,27 @@ def require_usable(config: Config, parts: Parts) -> None:
         raise InputError("GAIL's discriminator is always of the kind random_features. Leave reward.kind out.")
     if not has.takes_labels and parts.gatherer is not None:
         raise InputError(f"This run's algorithm is {algorithm}, which asks for no labels. Leave the gatherer out.")
+
+
+def require_task_to_keep(config: Config, found: Demonstrations | None, *, is_new: bool) -> None:
+    if config.reward.keep_task is None:
+        if is_new and config.expert and traits(config).takes_labels:
+            log.warning(
+                "The agent starts as the expert, but is paid only the reward that the labels teach. To change its "
+                "style and keep its skill, start a new run with: --set reward.keep_task=0.9"
+            )
+        return
+    if not (found and config.expert and traits(config).takes_labels) or config.demos or is_python_object(config.agent):
+        raise InputError(
+            "reward.keep_task keeps an expert's return, while labels teach a built-in agent a style. Give --expert, "
+            "and no demonstrations or agent of your own."
+        )
+    paid = np.concatenate([[np.nan] if one.true_rewards is None else one.true_rewards for one in found.episodes.clips])
+    if not np.isfinite(paid).all() or not paid.any():
+        raise InputError(
+            f"reward.keep_task needs the environment's own reward, but {env_name(config)} pays the expert nothing, or "
+            "NaN. Leave it out."
+        )
 
 
 def require_suitable_agent(config: Config, env_info: EnvInfo) -> None:

@@ -19,6 +19,7 @@ from rlhp.envs.parallel import process_count
 from rlhp.parts import Parts
 from rlhp.runs.console import Console
 from rlhp.runs.progress import Progress
+from rlhp.storage import environment
 from rlhp.storage.folder import RunFolder
 from rlhp.subprocesses import cores
 from rlhp.teaching import assembly
@@ -47,7 +48,10 @@ def rehearse(config: Config, env_factory: EnvFactory, env_info: EnvInfo) -> Cost
     plain = {"algorithm": "preferences", "agent": agent_section(config), "demos": None, "expert": None}
     queries = {"rounds": 1, "explore": 0, "selector": "mixed", "candidates": 4}
     kind = "mlp" if config.reward.kind == "mlp" else "random_features"
-    short = updated(config, plain | {"labels": LABELS, "steps": steps, "queries": queries, "reward": {"kind": kind}})
+    short = updated(
+        config,
+        plain | {"labels": LABELS, "steps": steps, "queries": queries, "reward": {"kind": kind, "keep_task": None}},
+    )
     spent: dict[State, float] = defaultdict(float)
     state: State = "starting"
     since, memory = time.monotonic(), 0
@@ -61,6 +65,7 @@ def rehearse(config: Config, env_factory: EnvFactory, env_info: EnvInfo) -> Cost
     with tempfile.TemporaryDirectory() as scratch, (folder := RunFolder.at(scratch)).claimed():
         folder.create(short)
         with folder.connect() as db:
+            environment.store_names(db, env_info.names)
             session = TrainingSession(Teaching(), folder, db, short, Console(show_progress=watch), asking=True)
             assembly.train(session, env_factory, env_info, Parts(lambda left, right: "left"), None)
     return Cost(steps, spent["starting"] + spent["training"] * config.steps / steps, memory)

@@ -1,8 +1,11 @@
 """What has changed since a run last trained: each change is applied, or refused with the reason."""
 
+import contextlib
+import functools
 import logging
 import shlex
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -15,12 +18,14 @@ from rlhp.config.schema import ENVIRONMENT, RULES, Config, env_name
 from rlhp.envs import drift, spaces
 from rlhp.envs.factory import EnvFactory
 from rlhp.envs.info import EnvInfo
+from rlhp.envs.observing import MovesOtherwise
 from rlhp.errors import InputError
 from rlhp.exchange.agreement import agree
 from rlhp.storage import clips, environment, queries, rounds
 from rlhp.storage.basis import Basis, store_basis, stored_basis
 from rlhp.storage.folder import RunFolder
-from rlhp.teaching import plan
+from rlhp.teaching import carrying, plan
+from rlhp.teaching.carrying import Replayed
 
 CLIPS_TRIED = 16  # of the oldest, and of the newest
 IN_PLACE = "  To go on in this run all the same, give the environment another name or argument."
@@ -37,6 +42,7 @@ class Resumption:
     new_environment: bool = False
     new_videos: bool = False
     now_replays: bool = False  # its clips so far do not, and are no sign of a change
+    replayed: Replayed | None = None
 
     def store(self, db: Database) -> None:
         environment.store_spaces(db, self.spaces)
@@ -50,14 +56,31 @@ class Resumption:
 
 
 def review_changes(
-    folder: RunFolder, config: Config, env_factory: EnvFactory, env_info: EnvInfo, *, asking: bool, teacher: bool
+    folder: RunFolder,
+    config: Config,
+    env_factory: EnvFactory,
+    env_info: EnvInfo,
+    stack: ExitStack,
+    *,
+    asking: bool,
+    teacher: bool,
 ) -> Resumption:
     offered = environment.Spaces(list(map(spaces.to_json, env_info.spaces)))
     if not folder.exists:
         return Resumption(offered, env_info.replays)
     stored = folder.read_config()
     with folder.connect() as db:
-        env_spaces = _agreed_spaces(folder, db, offered, env_factory.name)
+        replay_all = functools.partial(carrying.replay_all, db, config, env_factory, env_info, stack)
+        try:
+            env_spaces = agree(environment.stored_spaces(db), offered, name=env_factory.name)
+        except InputError as error:
+            try:
+                return Resumption(offered, env_info.replays, replayed=replay_all(observes_otherwise=True))
+            except MovesOtherwise as reason:
+                raise InputError(
+                    f"{str(error).partition('. Use')[0]}. The labels cannot be carried over, since {reason}. Nothing "
+                    "was changed. Go back to the environment as it was, or give a new run's folder."
+                ) from None
         basis, now = stored_basis(db, stored), flatten(config)
         given = differing(stored, config)  # by this command
         changed = plan.changed_settings(basis, config) if basis else given  # in any way
@@ -71,6 +94,10 @@ def review_changes(
         now_replays = env_info.replays and (env_info.reseeded if replayed is None else not replayed)
         rewards = teacher or traits(config).sees_true_reward
         differ, tried = (0, 0) if now_replays else _replay(db, env_factory, env_info, rewards=rewards)
+        if differ and _replay(db, env_factory, env_info, rewards=False)[0] > tried / 2:
+            with contextlib.suppress(MovesOtherwise):  # it may only observe the same steps otherwise
+                return Resumption(offered, env_info.replays, replayed=replay_all(observes_otherwise=True))
+        with_terms = _with_terms(replay_all) if carrying.lacks_terms(db, config) else None
     if moved == ["env"] and tried and not differ:  # the same environment under another name
         moved, basis = [], basis and replace(basis, settings=basis.settings | {"env": env_name(config)})
     if basis:  # other demonstrations are refused, unless they read the same
@@ -87,7 +114,7 @@ def review_changes(
             "%s The run goes on, but its agent and labels are of the old behaviour.\n%s", problem, _ways_forward(folder)
         )
     new_videos = any(RULES[key].shapes_clips and key not in ENVIRONMENT for key in given)
-    return Resumption(env_spaces, env_info.replays, basis, bool(moved), new_videos, now_replays)
+    return Resumption(env_spaces, env_info.replays, basis, bool(moved), new_videos, now_replays, with_terms)
 
 
 def _ways_forward(folder: RunFolder) -> str:
@@ -97,13 +124,13 @@ def _ways_forward(folder: RunFolder) -> str:
     )
 
 
-def _agreed_spaces(folder: RunFolder, db: Database, offered: environment.Spaces, name: str) -> environment.Spaces:
+def _with_terms(replay_all: Callable[..., Replayed]) -> Replayed:
     try:
-        return agree(environment.stored_spaces(db), offered, name=name)
-    except InputError as error:
+        return replay_all(observes_otherwise=False)
+    except MovesOtherwise as reason:
         raise InputError(
-            f"{error}\nIf the change is meant, give a new run's folder. The labels in {folder.path} are of the old "
-            "spaces, so they cannot come along."
+            f"The run's clips do not have all of reward.terms, and cannot be replayed for them, since {reason}. "
+            "Nothing was changed. Leave the new terms out, or give a new run's folder."
         ) from None
 
 

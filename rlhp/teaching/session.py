@@ -3,11 +3,14 @@
 import logging
 from dataclasses import dataclass
 
+from rlhp.config.schema import Config
 from rlhp.runs import settings
 from rlhp.runs.session import Session
+from rlhp.storage import environment
 from rlhp.storage.basis import store_growth
 from rlhp.storage.database import get_meta, set_meta
 from rlhp.teaching import plan
+from rlhp.teaching.reading import require_readable_in
 from rlhp.teaching.schedule import Schedule
 
 log = logging.getLogger(__name__)
@@ -21,6 +24,15 @@ class TrainingSession(Session):
     @property
     def films_live(self) -> bool:
         return self.renderer is not None and self.renderer.live
+
+    @property
+    def names(self) -> list[str]:
+        """Of the observation's numbers."""
+        return environment.names(self.db, self.config)
+
+    def require_usable(self, edited: Config) -> None:
+        if edited != self.config:
+            require_readable_in(self.db, edited)
 
     def outstanding(self) -> plan.Outstanding:
         return plan.outstanding(self.db, self.config, asking=self.asking)

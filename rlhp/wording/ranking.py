@@ -7,7 +7,7 @@ from rlhp.accuracy import in_words
 from rlhp.errors import some
 from rlhp.storage.ranking import Confidence, Ranked, Summary
 
-READS = {"states": "states and actions", "video": "video", "both": "states, actions and video"}
+READS = {"terms": "your terms", "states": "states and actions", "video": "video", "both": "states, actions and video"}
 FORECASTS = "answers in advance, without using any answer on the same episodes"
 FEW = 20  # answers that are no tie. With fewer, even a clear taste may not show
 

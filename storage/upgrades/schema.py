@@ -309,6 +309,13 @@ ALTER TABLE ranking ADD COLUMN worst_chance REAL;
 ALTER TABLE ranking ADD COLUMN proposed INTEGER NOT NULL DEFAULT 0;
 UPDATE meta SET value = json_remove(value, '$.accuracy', '$.length_accuracy', '$.stability', '$.latest')
 WHERE key = 'ranking';
+
+-- Of a clip's arrays, once it has been replayed for other observations. `digest` stays what it was.
+ALTER TABLE clips ADD COLUMN new_digest TEXT;
+CREATE INDEX clips_by_new_digest ON clips (new_digest) WHERE new_digest IS NOT NULL;
+
+-- Episodes of one agent from several starts, to be shown together.
+CREATE TABLE starts (clip INTEGER PRIMARY KEY REFERENCES clips);
 """
 
 # Append only: entry n takes a database from format n to format n + 1.

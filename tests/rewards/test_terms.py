@@ -11,7 +11,7 @@ from rlhp.rewards.base import PreferenceDataset
 from rlhp.rewards.random_features import RandomFeatures
 from rlhp.rewards.terms.grammar import Alignment, Axis, Distance, Factor, Table, Term
 from rlhp.rewards.terms.layout import Layout
-from rlhp.rewards.terms.naming import name_of
+from rlhp.rewards.terms.naming import formula_of, name_of
 from rlhp.types import terminations, transitions, tree_map
 
 STEPS, ACTIONS = 10, spaces.Box(-1, 1, (2,))
@@ -53,8 +53,18 @@ def taught(wish, labels, *, seen=lambda rows: rows, space=None, seed=0, **settin
     return net, np.corrcoef(net.returns(clips[-200:]), worth[-200:])[0, 1]
 
 
+def terms_of(net):
+    """The weight of each one that is paid, by its formula."""
+    layout, found = Layout.of(net.spaces, observed=net.encoder.observed), {}
+    for term, weight in zip(net.features.terms.terms, net.weights.head[net.features.places["terms"]], strict=True):
+        if weight:
+            name = formula_of(term, layout) if term.conditions else formula_of(term, layout)[1:-1]
+            found[name] = found.get(name, 0) + float(weight * net.scale)
+    return found
+
+
 def main_term(net):
-    return max(net.terms.items(), key=lambda item: abs(item[1]))
+    return max(terms_of(net).items(), key=lambda item: abs(item[1]))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -74,13 +84,13 @@ def test_a_dicts_vector_is_never_measured_against_a_change():
         speed_before, 60, seen=lambda rows: {"position": rows[:, :2], "velocity": rows[:, 2:4]}, space=parts
     )
     assert main_term(net)[0] == "size of velocity" and correlation > 0.95
-    assert not [name for name in net.terms if "distance" in name and "change in velocity" in name]
+    assert not [name for name in terms_of(net) if "distance" in name and "change in velocity" in name]
 
 
 @pytest.mark.parametrize("setting", ["max_terms", "hidden"])
 def test_without_terms_it_is_not(setting):
     net, correlation = taught(to_the_marker, 60, **{setting: 0})
-    assert not net.terms and correlation < 0.6
+    assert not terms_of(net) and correlation < 0.6
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -116,13 +126,13 @@ WISHES = {
 @pytest.mark.parametrize("wish", WISHES)
 def test_other_relations_are_learned(wish):
     net, correlation = taught(WISHES[wish], 150)
-    assert net.terms and correlation > 0.9
+    assert terms_of(net) and correlation > 0.9
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_coin_tosses_bear_out_no_term(seed):
     rng = np.random.default_rng(seed)
-    assert not taught(lambda rows: rng.normal(size=1), 60, seed=seed)[0].terms
+    assert not terms_of(taught(lambda rows: rng.normal(size=1), 60, seed=seed)[0])
 
 
 def test_a_saved_reward_has_the_same_terms_and_pays_the_same():
@@ -130,7 +140,7 @@ def test_a_saved_reward_has_the_same_terms_and_pays_the_same():
     (again := RandomFeatures(net.spaces, RewardSettings(), seed=1)).load_state_dict(net.state_dict())
     clip = rlhp.Clip(np.float32(scene(np.random.default_rng(9))), np.zeros((STEPS, 2), np.float32))
     steps = *transitions(clip), terminations(clip)
-    assert again.terms == net.terms != {}
+    assert terms_of(again) == terms_of(net) != {}
     np.testing.assert_array_equal(again.reward_function()(*steps), net.reward_function()(*steps))
     np.testing.assert_array_equal(again.uncertainty(*steps), net.uncertainty(*steps))
     assert net.reward_function()(*steps).sum() == pytest.approx(net.scale * net.returns([net.encode(clip)]), abs=1e-3)
@@ -141,7 +151,7 @@ def test_a_term_pays_no_more_far_beyond_what_was_labelled():
     far = np.zeros((2, 11), np.float32)
     far[:, 0] = 1e3, 1e6
     rewards = net.reward_function()(far, np.zeros((2, 2), np.float32), far, np.zeros(2, bool))
-    assert net.terms and rewards[0] == pytest.approx(rewards[1], abs=1e-3)
+    assert terms_of(net) and rewards[0] == pytest.approx(rewards[1], abs=1e-3)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -151,7 +161,7 @@ def test_numbers_that_are_constant_repeated_whole_or_huge_give_finite_terms(seed
         return np.column_stack([rows[:, :4], *odd, 1e9 * rows[:, 4], 3.1 * np.tanh(3 * rows[:, 3]), 1e-9 * rows[:, 5]])
 
     net, correlation = taught(WISHES["a fixed place"], 60, seen=seen, seed=seed)
-    assert correlation > 0.8 and np.isfinite(list(net.terms.values())).all()
+    assert correlation > 0.8 and np.isfinite(list(terms_of(net).values())).all()
 
 
 HERE, THERE, SPEED = (Axis(0), Axis(1)), (Axis(0, 2), Axis(1, 3)), (Axis(4), Axis(5))
@@ -161,17 +171,17 @@ NAMED = spaces.Dict(a_cart=box(2), b_goal=box(2), c_speed=box(2), d_mode=spaces.
 @pytest.mark.parametrize(
     ("term", "name", "value"),
     [
-        (Term(Factor(Distance(THERE))), "distance from a_cart to b_goal", 5),
-        (Term(Factor(Distance(THERE)), progress=True), "change in distance from a_cart to b_goal", 5 - 4),
-        (Term(Factor(Distance(SPEED), "off", 3)), "how far size of c_speed is from 3", 1),
-        (Term(Factor(Axis(1), "above", 2, 1)), "a_cart[1] is above 2", 0.5),
-        (Term(Factor(Axis(0)), (Factor(Axis(7)),), baseline=1), "a_cart[0] - 1, while d_mode = 1", 3),
-        (Term(Factor(Alignment(HERE, (Axis(5), Axis(4, scale=-1))))), "cross product of a_cart and c_speed", 8),
+        (Term(Factor(Distance(THERE))), "nearer: a_cart to b_goal", 5),
+        (Term(Factor(Distance(THERE)), progress=True), "getting nearer: a_cart to b_goal", 5 - 4),
+        (Term(Factor(Distance(SPEED), "off", 3)), "nearer: size of c_speed to 3", 1),
+        (Term(Factor(Axis(1), "above", 2, 1)), "less often: a_cart[1] is above 2", 0.5),
+        (Term(Factor(Axis(0)), (Factor(Axis(7)),), baseline=1), "lower: a_cart[0], while d_mode = 1", 3),
+        (Term(Factor(Alignment(HERE, (Axis(5), Axis(4, scale=-1))))), "lower: cross product of a_cart and c_speed", 8),
     ],
 )
 def test_a_terms_name_says_what_it_computes(term, name, value):
     step = np.array([[4.0, 2, 1, 6, 0, 2, 0, 1, 3, *[0] * 7, 0, 0, 0]])
-    assert name_of(term, Layout.of(NAMED, observed=8)) == name
+    assert name_of(term, Layout.of(NAMED, observed=8), liked=False) == name
     assert term.values(Table(step, 8)) == pytest.approx([value])
 
 

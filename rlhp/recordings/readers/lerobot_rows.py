@@ -61,7 +61,7 @@ class RowReader:
 
     def __init__(self, root: Path, columns: Columns) -> None:
         self._root, self._columns = root, columns
-        self._arrays = functools.lru_cache(2)(self._read)
+        self._arrays, self._column = functools.lru_cache(2)(self._read), functools.lru_cache(128)(self._read_column)
 
     def _read(self, name: str) -> dict[str, np.ndarray]:
         columns, path = self._columns, self._root / name
@@ -86,6 +86,15 @@ class RowReader:
         actions = np.hstack([nothing[1:], *(arrays[key][rows] for key in columns.actions)])
         rewards = arrays[columns.reward][rows, 0].astype(float) if columns.reward else None
         return Clip(observations, actions, False, rewards)
+
+    def _read_column(self, name: str, column: str) -> np.ndarray | None:
+        table = read_table(path := self._root / name, [INDEX], optional=[column])
+        return _numbers(table[column], f"In {path}, {column}") if column in table.column_names else None
+
+    def term(self, name: str, index: int, column: str) -> np.ndarray | None:
+        """None unless the file has that column, with one number for each step."""
+        values = self._column(name, column)
+        return None if values is None or values.shape[1] != 1 else values[self._arrays(name)[INDEX][:, 0] == index, 0]
 
     def pictures(self, name: str, index: int, camera: str) -> list[bytes]:
         """Each frame, as a PNG or JPEG file's bytes."""

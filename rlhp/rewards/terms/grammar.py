@@ -162,6 +162,12 @@ class Term(NamedTuple):
         axes = (axis for factor in self.factors for axis in factor.quantity.axes)
         return {column for axis in axes for column in (axis.column, axis.other) if column is not None}
 
+    @property
+    def subject(self) -> tuple[frozenset[Column], tuple[bool, ...]]:
+        """What it is about, in whatever form: its numbers, and which way each condition goes."""
+        negated = (one.shape == "below" or one.quantity.axes[0].scale < 0 for one in self.conditions)
+        return frozenset(self.columns), tuple(negated)
+
     def values(self, table: "Table") -> np.ndarray:
         values = table[self.factor]
         if self.progress:

@@ -1,13 +1,14 @@
 """What the spaces say of the reward's inputs: each one's name, and which belong together."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
 from gymnasium import spaces as gym_spaces
 
+from rlhp.envs.names import part_names, plain_names
 from rlhp.envs.spaces import Space, is_image, parts
 from rlhp.rewards.terms.grammar import Column, Ordinal, Wave
 
@@ -33,10 +34,12 @@ class Layout:
     observed: int
 
     @classmethod
-    def of(cls, spaces: tuple[Space, Space], *, observed: int) -> "Layout":
-        """`observed` counts the images' features too."""
+    def of(cls, spaces: tuple[Space, Space], *, observed: int, terms: int = 0, names: Sequence[str] = ()) -> "Layout":
+        """`observed` counts the images' features too. `terms` counts the user's own, which come after the action."""
         seen = {key or "obs": part for key, part in parts(spaces[0]).items() if not is_image(part)}
         inputs, vectors, column = dict[Column, Input](), dict[tuple[int, ...], str](), 0
+        called = dict(zip(plain_names(spaces[0]), names, strict=False))
+        called |= {f"change in {plain}": f"change in {name}" for plain, name in called.items()}
         sections: list[tuple[Role, int, dict[str, Space]]] = [
             ("observation", 0, seen),
             ("change", observed, {f"change in {key}": part for key, part in seen.items()}),
@@ -44,25 +47,25 @@ class Layout:
         ]
         for role, column, named in sections:
             for key, part in named.items():
-                names = list(_names(key, part))
-                inputs |= {
-                    column + at: Input(name, role, key, len(names), entry) for at, (name, entry) in enumerate(names)
-                }
+                own = list(_names(key, part, called))
+                inputs |= {column + at: Input(name, role, key, len(own), entry) for at, (name, entry) in enumerate(own)}
                 if role == "action" or isinstance(spaces[0], gym_spaces.Dict) or len(part.shape or ()) > 1:
                     vectors |= _vectors(key, part, column)  # a flat observation is no one thing
-                for ordinal, name in _ordinals(key, part, column) if role == "observation" else ():
-                    inputs[ordinal] = Input(name, role, key, len(names), name)
-                column += len(names)
-        return cls(inputs | {column: Input("terminated", "ending", "terminated", 1, "terminated")}, vectors, observed)
+                for ordinal, name in _ordinals(key, part, called, column) if role == "observation" else ():
+                    inputs[ordinal] = Input(name, role, key, len(own), name)
+                column += len(own)
+        return cls(
+            inputs | {column + terms: Input("terminated", "ending", "terminated", 1, "terminated")}, vectors, observed
+        )
 
     def input_of(self, column: Column) -> Input:
         return self.inputs[column.column if isinstance(column, Wave) else column]
 
 
-def _entries(key: str, space: Space) -> Iterator[tuple[str, range | None]]:
+def _entries(key: str, space: Space, called: Mapping[str, str]) -> Iterator[tuple[str, range | None]]:
     """Each one's name, and its values if it is a category."""
-    for index in np.ndindex(*space.shape or ()):
-        name = f"{key}[{', '.join(map(str, index))}]" if math.prod(space.shape or ()) > 1 else key
+    for index, plain in zip(np.ndindex(*space.shape or ()), part_names(key, space), strict=True):
+        name = called.get(plain, plain)
         if isinstance(space, gym_spaces.Discrete | gym_spaces.MultiDiscrete):
             first, count = np.asarray(space.start), space.n if isinstance(space, gym_spaces.Discrete) else space.nvec
             yield name, range(first[index], first[index] + np.asarray(count)[index])
@@ -70,18 +73,17 @@ def _entries(key: str, space: Space) -> Iterator[tuple[str, range | None]]:
             yield name, None
 
 
-def _names(key: str, space: Space) -> Iterator[tuple[str, str]]:
+def _names(key: str, space: Space, called: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     """Of each of `flattener`'s columns, and of the entry that it comes from."""
-    for name, values in _entries(key, space):
+    for name, values in _entries(key, space, called):
         yield from [(name, name)] if values is None else ((f"{name} = {value}", name) for value in values)
 
 
-def _ordinals(key: str, space: Space, column: int) -> Iterator[tuple[Ordinal, str]]:
-    for name, values in _entries(key, space):
-        if values is not None:
-            if len(values) >= FEWEST_IN_ORDER:
-                yield Ordinal(column, len(values)), f"({name} - {values[0]})" if values[0] else name
-            column += len(values)
+def _ordinals(key: str, space: Space, called: Mapping[str, str], column: int) -> Iterator[tuple[Ordinal, str]]:
+    for name, values in _entries(key, space, called):
+        if values is not None and len(values) >= FEWEST_IN_ORDER:
+            yield Ordinal(column, len(values)), f"({name} - {values[0]})" if values[0] else name
+        column += 1 if values is None else len(values)
 
 
 def _vectors(key: str, space: Space, first: int) -> dict[tuple[int, ...], str]:

@@ -6,15 +6,33 @@ from rlhp.rewards.terms.grammar import Alignment, Axis, Column, Distance, Factor
 from rlhp.rewards.terms.layout import Layout
 
 
-def name_of(term: Term, layout: Layout) -> str:
-    """Such as "distance from (obs[0], obs[1]) to (0.6, -0.4), while obs[4]"."""
+def name_of(term: Term, layout: Layout, *, liked: bool, is_flag: bool = False) -> str:
+    """What the agent is paid for, such as "nearer: (x, y) to (0.6, -0.4), while called"."""
+    words, factor = Words(layout), term.factor
+    quantity = factor.quantity
+    if is_flag or factor.shape in ("near", "above", "below"):
+        way, subject = ("more often" if liked else "less often"), words.condition(factor)
+    elif ends := words.ends(factor):
+        way, subject = ("farther", " from ".join(ends)) if liked else ("nearer", " to ".join(ends))
+    elif isinstance(quantity, Distance):
+        way, subject = ("larger" if liked else "smaller"), words.columns([axis.column for axis in quantity.axes])
+    else:
+        way, subject = ("higher" if liked else "lower"), words.factor(factor)
+    return f"{'getting ' * term.progress}{way}: {subject}{words.conditions(term)}"
+
+
+def subject_of(term: Term, layout: Layout) -> str:
+    """Whichever way it is liked."""
     words = Words(layout)
-    name = words.factor(term.factor)
-    if term.progress:
-        name = f"change in {name}"
-    elif term.baseline:
-        name = f"{name} {_added(-term.baseline)}"
-    return name + (f", while {' and '.join(map(words.condition, term.conditions))}" if term.conditions else "")
+    return f"{'change in ' * term.progress}{words.factor(term.factor)}{words.conditions(term)}"
+
+
+def formula_of(term: Term, layout: Layout) -> str:
+    """What is multiplied by its weight, such as "(distance from (x, y) to (0.6, -0.4)) * [called]"."""
+    words, factor = Words(layout), term.factor
+    value = f"[{words.factor(factor)}]" if factor.shape in ("near", "above", "below") else words.factor(factor)
+    value = f"change in {value}" if term.progress else f"{value} {_added(-term.baseline)}" if term.baseline else value
+    return " * ".join([f"({value})", *(f"[{words.condition(one)}]" for one in term.conditions)])
 
 
 def _added(value: float) -> str:
@@ -41,6 +59,17 @@ class Words:
             return f"how far {name} is from {factor.level:.3g}"
         return f"{name} is {factor.shape} {factor.level:.3g}"
 
+    def ends(self, factor: Factor) -> tuple[str, str] | None:
+        """Of a factor that is how far one thing is from another."""
+        if factor.shape == "off":
+            return self.factor(factor._replace(shape="plain")), f"{factor.level:.3g}"
+        axes = factor.quantity.axes
+        origin = self._origin(axes) if isinstance(factor.quantity, Distance) else None
+        return None if origin is None else (self.columns([axis.column for axis in axes]), origin)
+
+    def conditions(self, term: Term) -> str:
+        return f", while {' and '.join(map(self.condition, term.conditions))}" if term.conditions else ""
+
     def condition(self, factor: Factor) -> str:
         if factor.shape != "plain":
             return self.factor(factor)
@@ -52,14 +81,14 @@ class Words:
             return f"{'sin' if column.sine else 'cos'}({self._column(column.column)})"
         return self._layout.inputs[column].name if column in self._layout.inputs else "a feature of the image"
 
-    def _columns(self, columns: Sequence[Column]) -> str:
+    def columns(self, columns: Sequence[Column]) -> str:
         return self._layout.vectors.get(tuple(columns)) or _listed(list(map(self._column, columns)))  # type: ignore[arg-type]
 
     def _origin(self, axes: Sequence[Axis]) -> str | None:
         """What the axes are measured from, unless that is zero."""
         others = [axis.other for axis in axes if axis.other is not None and not axis.fitted]
         if len(others) == len(axes):
-            return self._columns(others)
+            return self.columns(others)
         if not any(axis.other is not None or axis.offset for axis in axes):
             return None
         return _listed(list(map(self._point, axes)))
@@ -71,11 +100,11 @@ class Words:
         return f"{slope}{self._column(axis.other)}{offset}"
 
     def _vector(self, axes: Sequence[Axis]) -> str:
-        own, origin = self._columns([axis.column for axis in axes]), self._origin(axes)
+        own, origin = self.columns([axis.column for axis in axes]), self._origin(axes)
         return own if origin is None else f"{own} relative to {origin}"
 
     def _distance(self, distance: Distance) -> str:
-        own, origin = self._columns([axis.column for axis in distance.axes]), self._origin(distance.axes)
+        own, origin = self.columns([axis.column for axis in distance.axes]), self._origin(distance.axes)
         return f"size of {own}" if origin is None else f"distance from {own} to {origin}"
 
     def _alignment(self, alignment: Alignment) -> str:

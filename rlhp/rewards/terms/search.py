@@ -76,8 +76,10 @@ class Answers:
 
 
 class Search:
-    def __init__(self, layout: Layout, sample: Sample, answers: Answers, *, most_terms: int) -> None:
-        self._sample, self._most_terms = sample, most_terms
+    def __init__(
+        self, layout: Layout, sample: Sample, answers: Answers, *, most_terms: int, off: Sequence[Term] = ()
+    ) -> None:
+        self._sample, self._most_terms, self._off = sample, most_terms, {term.subject for term in off}
         self._p_left, self._mistake_rate = torch.from_numpy(answers.p_left), answers.mistake_rate
         self._smooth, self._progress, self._outcomes = map(
             _components, (answers.smooth, answers.progress, answers.outcomes)
@@ -196,6 +198,8 @@ class Search:
 
     def _is_possible(self, term: Term) -> bool:
         numbers = self._numbers
+        if self._off and term.subject in self._off:
+            return False
         if not term.columns <= numbers.place.keys() or not all(factor.is_sound for factor in term.factors):
             return False
         if not all(numbers.is_circumstance(condition.quantity.axes) for condition in term.conditions):

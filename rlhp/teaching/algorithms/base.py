@@ -1,7 +1,7 @@
 """What the loop asks of an algorithm."""
 
 from collections.abc import Iterator
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from torch import Tensor
 
@@ -44,6 +44,11 @@ class Algorithm:
 
     def after_showcase(self, clip_id: int | None) -> None:
         """A round that people may look at has been saved."""
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """What a checkpoint must say, beside the tensors."""
+        return {"phase": self.phase}
 
     def fitted_on(self) -> list[Preference]:
         """The labels behind the reward."""

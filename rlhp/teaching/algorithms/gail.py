@@ -40,7 +40,9 @@ class GAIL(Algorithm):
         learner.collector.env.listeners.append(self._keep)
 
     def _keep(self, step: Transition) -> None:
-        self._fresh.append(self._net.encoder.steps(step.observations, step.actions, step.next_observations, step.dones))
+        self._fresh.append(
+            self._net.encoder.steps(step.observations, step.actions, step.next_observations, step.dones, step.terms)
+        )
 
     def before_round(self) -> None:
         if not self._tried:

@@ -1,19 +1,32 @@
-"""What the Progress and Steer views show of the reward. The page has no torch, so it is worked out here and stored."""
+"""What the page shows of the reward. It has no torch, so that is worked out here and stored."""
 
 from collections.abc import Container, Sequence
+from dataclasses import replace
 
 import numpy as np
 from sqlite_utils import Database
 
+from rlhp.config.schema import Config
 from rlhp.rewards.base import RewardNet
-from rlhp.storage import clips, rounds, steering
+from rlhp.rewards.explaining import MOST_CLIPS, explain
+from rlhp.rewards.terms.sample import spread_of
+from rlhp.storage import clips, explanation, labels, rounds, steering
 from rlhp.storage.labels import Preference
 from rlhp.storage.marks import Mark
 from rlhp.teaching.algorithms.datasets import EncodedClips
-from rlhp.types import terminations, transitions
+from rlhp.types import steps_of
 
 HIGHLIGHTS = 3  # of the best clips, and of the worst
 CURVES = 16  # the clips that were marked last have theirs kept up to date
+
+
+def store_explanation(
+    db: Database, net: RewardNet, encoded: EncodedClips, config: Config, names: Sequence[str], *, basis: str
+) -> None:
+    known = clips.answered(db)
+    some = {known[at]: encoded.get(known[at]) for at in spread_of(len(known), MOST_CLIPS)}
+    data = encoded.dataset(labels.training_set(db)[-MOST_CLIPS:])
+    explanation.store(db, replace(explain(net, some, data, config.reward, names), basis=basis))
 
 
 def store_highlights(
@@ -29,7 +42,7 @@ def store_highlights(
     highlights, reward = [], net.reward_function()
     for kind, clip_id in chosen:
         clip = clips.load_clip(db, clip_id)
-        steps = *transitions(clip), terminations(clip)
+        steps = steps_of(clip, net.term_names)
         mean, spread = reward(*steps), net.uncertainty(*steps)
         curves = map(_stored, (mean, 0 * mean if spread is None else spread))
         highlights.append(rounds.Highlight(kind, clip_id, *curves))
@@ -64,7 +77,7 @@ def store_curves(db: Database, net: RewardNet, marked: Sequence[Mark], before: d
 
 def _curve(db: Database, net: RewardNet, clip_id: int) -> list[float]:
     clip = clips.load_clip(db, clip_id)
-    return _stored(net.reward_function()(*transitions(clip), terminations(clip)))
+    return _stored(net.reward_function()(*steps_of(clip, net.term_names)))
 
 
 def _stored(rewards: np.ndarray) -> list[float]:

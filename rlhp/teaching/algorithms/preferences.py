@@ -1,8 +1,10 @@
 """Learning from preferences: ask, fit the reward, and train on it."""
 
 import contextlib
+import logging
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +16,7 @@ from rlhp.agents.learner import Learner
 from rlhp.agents.ppo import PPOLearner
 from rlhp.agents.sac import SACLearner
 from rlhp.config.derived import learns_from_labels_alone, n_envs
+from rlhp.config.schema import RewardSettings
 from rlhp.envs.recording import Episode
 from rlhp.envs.sizing import exploration_steps
 from rlhp.errors import InputError
@@ -21,11 +24,12 @@ from rlhp.models.checkpoints import Checkpoint
 from rlhp.parts import Parts
 from rlhp.queries.selectors import make_selector
 from rlhp.rewards.kinds import make_reward
-from rlhp.storage import clips, marks
+from rlhp.storage import clips, explanation, marks
 from rlhp.storage.labels import Preference
 from rlhp.teaching.algorithms import goals
 from rlhp.teaching.algorithms.base import Algorithm, Phase
 from rlhp.teaching.algorithms.reward_trainer import RewardTrainer
+from rlhp.teaching.findings import findings_of
 from rlhp.teaching.labeling import LabelCollector
 from rlhp.teaching.queue import QueryQueue
 from rlhp.teaching.session import TrainingSession
@@ -36,6 +40,11 @@ SETTLING_SHARE = 0.5  # of the labels, the last, over which SAC's sampled reward
 LEAST_AGREEMENT = 0.6  # the correlation with the last reward, below which PPO starts afresh
 RELEARNING_SHARE = 0.25  # of the step budget: what must be left for PPO to start afresh after a mark
 MARKS_ASKED_ABOUT = 3  # the newest, of those that arrive together
+log = logging.getLogger(__name__)
+
+
+def _reads(settings: RewardSettings) -> object:
+    return settings.observations, settings.terms, settings.off
 
 
 class Preferences(Algorithm):
@@ -47,18 +56,39 @@ class Preferences(Algorithm):
         super().__init__(learner)
         self._session, config = session, session.config
         self._goals: list[Clip] = []  # explored episodes that ended themselves, until the agent first trains
-        self._net = make_reward(learner.collector.env_info.spaces, config.reward, parts.reward_model, seed=config.seed)
-        self._reward = RewardTrainer(session.db, self._net, config)
+        self._reward_model = parts.reward_model
+        self._make_reward()
+        self._asks_otherwise = False  # the reward has come to read or pay other things, since the agent last trained
+        self._explained_with: list[str] | None = None  # the observation's names
+        self._findings: set[str] = set()
         self._marks_trained_on: list[int] = []
         if learns_from_labels_alone(config):
             learner.expect_changes()
         selector = make_selector(config, parts.selector, has_trained=lambda: self.phase == "train")
-        queue = QueryQueue(session.db, config, learner, self._reward.sample_returns, selector)
+        queue = QueryQueue(session.db, config, learner, lambda some: self._reward.sample_returns(some), selector)
         self._labeling = (
             LabelCollector(session, queue, parts.gatherer, rollout_steps=learner.rollout_steps)
             if session.asking
             else None
         )
+
+    def _make_reward(self) -> None:
+        session, spaces = self._session, self.learner.collector.env_info.spaces
+        self._settings, self._names = session.config.reward, session.names
+        self._net = make_reward(spaces, self._settings, self._reward_model, seed=session.config.seed, names=self._names)
+        self._reward = RewardTrainer(session.db, self._net, session.config)
+
+    def _is_made_as(self, settings: RewardSettings, names: list[str]) -> bool:
+        return settings == self._settings and (settings.observations is None or names == self._names)
+
+    def _reward_is_outdated(self) -> bool:
+        """By an edit, whose maker is waiting to see what it does."""
+        session = self._session
+        return self._reward.marks_have_changed() or not self._is_made_as(session.config.reward, session.names)
+
+    @property
+    def about(self) -> dict[str, Any]:
+        return super().about | {"reward": self._settings.model_dump(), "names": self._names}
 
     def start(self) -> None:
         self._explore_first()
@@ -78,7 +108,8 @@ class Preferences(Algorithm):
         super().resume(saved)
         if self.phase == "explore":
             self._goals = goals.from_tensors(saved.part("goals"))
-        if saved.reward_settings == self._session.config.reward:
+        self._asks_otherwise = _reads(saved.reward_settings) != _reads(self._settings)
+        if self._is_made_as(saved.reward_settings, saved.names):
             self._reward.resume(saved.part("reward"))
             self._marks_trained_on = self._reward.marked
         if not self._session.labels and self._may_explore() and learns_from_labels_alone(self._session.config):
@@ -111,7 +142,7 @@ class Preferences(Algorithm):
 
     def _learn_reward(self) -> None:
         if self._labeling:
-            self._labeling.collect(meanwhile=self._follow_marks)
+            self._labeling.collect(meanwhile=self._follow_edits)
         self._fit()
         if self._reward.is_empty:
             raise InputError(
@@ -150,19 +181,29 @@ class Preferences(Algorithm):
     def _fit(self) -> None:
         db, seen = self._session.db, self._reward.marked
         self._session.report("fitting")
+        if not self._is_made_as(self._session.config.reward, self._session.names):
+            self._make_reward()
+            self._asks_otherwise, self._explained_with = True, None
         self._reward.update()
+        if self._session.renderer or self._explained_with != self._session.names:
+            self._explain()
         new = [mark for mark in marks.training_set(db) if mark.id in self._reward.marked and mark.id not in seen]
         if self._labeling and new and self._session.rounds:  # before the first round, they were imported
             stretches = [window(clips.load_clip(db, one.clip), one.start, one.stop) for one in new[-MARKS_ASKED_ABOUT:]]
             self._labeling.ask_about(stretches, self._net.spaces)
 
-    def _follow_marks(self) -> None:
-        """Whoever made one is waiting to see what it does to the reward."""
-        if self._reward.marks_have_changed():
+    def _explain(self) -> None:
+        self._explained_with = self._session.names
+        self._reward.store_explanation(self._explained_with)
+
+    def _follow_edits(self) -> None:
+        if self._reward_is_outdated():
             self._fit()
+        elif self._explained_with != self._session.names:
+            self._explain()
 
     def needs_new_round(self) -> bool:
-        return self._reward.marks_have_changed()
+        return self._reward_is_outdated()
 
     def _next_phase(self) -> Phase:
         if self._reward.mostly_ties and self._may_explore():
@@ -179,19 +220,19 @@ class Preferences(Algorithm):
             assert isinstance(self.learner, PPOLearner)
             warm_start(self.learner.policy, self._goals, seed=self._session.config.seed)
         self.phase, self._goals = "train", []
-        self._break_marked_habits(steps_left=budget - self._session.steps)
+        self._break_habits(steps_left=budget - self._session.steps)
         return self._train(until=until, budget=budget)
 
-    def _break_marked_habits(self, *, steps_left: int) -> None:
+    def _break_habits(self, *, steps_left: int) -> None:
         """PPO is slow to bend a habit that it seldom shows, and quick to learn the rest again."""
-        session, config, known = self._session, self._session.config, self._marks_trained_on
-        self._marks_trained_on = self._reward.marked
-        if self._reward.marked == known or not (isinstance(self.learner, PPOLearner) and session.rounds):
+        session, config, new = self._session, self._session.config, {*self._reward.marked} - {*self._marks_trained_on}
+        is_bad = bool(new) and any(mark.id in new and not mark.good for mark in marks.training_set(session.db))
+        must_change, self._marks_trained_on = is_bad or self._asks_otherwise, self._reward.marked
+        self._asks_otherwise = False
+        if not (must_change and isinstance(self.learner, PPOLearner) and session.rounds):
             return
-        new = {*self._reward.marked} - {*known}
-        is_bad = any(mark.id in new and not mark.good for mark in marks.training_set(session.db))
         can_relearn = learns_from_labels_alone(config) and steps_left >= RELEARNING_SHARE * config.steps
-        if is_bad and can_relearn and config.ppo.rewind and not self._reward.has_endings():
+        if can_relearn and config.ppo.rewind and not self._reward.has_endings():
             self.learner.loosen(0, afresh=True)
 
     def _train(self, *, until: int, budget: int) -> Iterator[None]:
@@ -216,7 +257,18 @@ class Preferences(Algorithm):
             self._labeling.refresh()
 
     def after_showcase(self, clip_id: int | None) -> None:
+        session = self._session
         self._reward.store_highlights(clip_id)
+        if not session.renderer:
+            self._explain()
+        if self.phase == "train" and not (self._labeling and session.labels < session.config.labels):
+            self._reward.store_conduct(self.learner.collector)
+        else:  # the labels that are still to come are there to mend it
+            explanation.store_conduct(session.db, None)
+        for finding in findings_of(session.db, session.config):
+            if finding.kind not in self._findings:
+                log.warning("%s%s", "So far: " * (session.steps < session.config.steps), finding.text)
+            self._findings.add(finding.kind)
 
     def fitted_on(self) -> list[Preference]:
         return self._reward.fitted_on

@@ -10,11 +10,12 @@ from rlhp.agents.builtin import BuiltInLearner
 from rlhp.agents.cloning import BCTrainer
 from rlhp.agents.evaluation import Policy, actor_of
 from rlhp.agents.learner import Learner
+from rlhp.experts.expert import Expert
 from rlhp.parts import Parts
 from rlhp.storage import episodes
 from rlhp.teaching.algorithms.preferences import Preferences
 from rlhp.teaching.session import TrainingSession
-from rlhp.types import Clip, window
+from rlhp.types import Clip, term_values, window
 
 CLONING_STEPS = 1500
 CLONING_RATE = 2e-3
@@ -36,11 +37,14 @@ class SeededPreferences(Preferences):
         session = self._session
         super().start()
         session.report("cloning")
-        early = self.learner.clips(count)[:count] if (count := session.config.imitation.pairs) else []
-        episodes.set_automatic_pairs(session.db, [(self._demonstrated_clip(), clip) for clip in early])
+        self._add_automatic_pairs()
         self._pretrain()
         session.report("fitting demonstrations")
         self._reward.update()
+
+    def _add_automatic_pairs(self) -> None:
+        early = self.learner.clips(count)[:count] if (count := self._session.config.imitation.pairs) else []
+        episodes.set_automatic_pairs(self._session.db, [(self._demonstrated_clip(), clip) for clip in early])
 
     def _pretrain(self) -> None:
         """The agent's turn."""
@@ -81,14 +85,26 @@ class PretrainedPreferences(SeededPreferences):
             self._clone()
         learner.require_finite()
         if learner.replay:  # so that the critics know the demonstrated states from the start
-            learner.replay.add_episodes(self._demonstrations)
+            learner.replay.add_episodes(self._demonstrations, np.vstack(list(map(self._terms, self._demonstrations))))
         for _ in range(4):  # so that the first pairs show the clone too
             learner.collector.buffer.add(learner.play(deterministic=False, steps=self._limit))
 
+    def _terms(self, clip: Clip) -> np.ndarray:
+        """As a Transition has them."""
+        return term_values(clip, self._settings.terms)
+
     def _copy_expert(self) -> bool:
-        """One of rlhp's own agents, of the same shape, needs no cloning."""
+        """One of the same shape needs no cloning."""
         ours, theirs = self.learner.policy, self._expert
-        if not isinstance(theirs, type(ours)) or theirs.net_arch != ours.net_arch:
+        if isinstance(theirs, Expert) and (plain := theirs.plain_actor()) and plain.fits(ours):
+            self._bc.update_statistics()
+            ours.extractor.freeze_statistics()
+            plain.copy_into(ours)
+            return True
+        if not isinstance(theirs, type(ours)) or (theirs.net_arch, theirs.activation_fn) != (
+            ours.net_arch,
+            ours.activation_fn,
+        ):
             return False
         if theirs.view.preprocess != ours.view.preprocess and theirs.observation_space != ours.observation_space:
             return False
@@ -116,10 +132,14 @@ class PretrainedPreferences(SeededPreferences):
         return replace(episode.clip(), actions=np.array(actions))
 
     def after_rollout(self) -> None:
-        """Rehearse, less and less: a young reward and an untrained critic would undo the clone, and later the
+        if not self._reward.opposes_demonstrations:
+            self._rehearse()
+        super().after_rollout()
+
+    def _rehearse(self) -> None:
+        """Less and less: a young reward and an untrained critic would undo the clone, and later the
         labels must be free to overrule it."""
         left = 1 - self.learner.steps / self._session.config.steps
         self._optimizer.param_groups[0]["lr"] = CLONING_RATE / 2 * max(left, 0)
         for _ in range(BC_STEPS_A_ROLLOUT if left > 0 else 0):
             self._bc.step(self._optimizer)
-        super().after_rollout()

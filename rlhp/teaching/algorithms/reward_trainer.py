@@ -1,6 +1,7 @@
 """Keep a reward in step with a run's labels and marks. This is the one place where they meet."""
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -9,19 +10,27 @@ import torch
 from sqlite_utils import Database
 from torch import Tensor
 
+from rlhp.agents.collector import Collector
 from rlhp.config.rules import USING_BALD
 from rlhp.config.schema import Config
 from rlhp.rewards.base import RewardNet
 from rlhp.rewards.custom import StateMismatch
-from rlhp.storage import clips, episodes, labels, marks, queries
+from rlhp.rewards.explaining import MOST_CLIPS
+from rlhp.rewards.terms.sample import spread_of
+from rlhp.storage import clips, environment, episodes, explanation, labels, marks, queries
 from rlhp.storage.basis import stored_basis
+from rlhp.storage.explanation import Conduct
 from rlhp.storage.labels import Preference
-from rlhp.teaching.algorithms import highlights
+from rlhp.teaching import findings
+from rlhp.teaching.algorithms import conduct, highlights
+from rlhp.teaching.algorithms.automatic import AutomaticPairs
 from rlhp.teaching.algorithms.datasets import EncodedClips
+from rlhp.teaching.algorithms.highlights import store_explanation
 from rlhp.types import Clip
 
 ENOUGH_DECISIVE = 3
 LABELS_PROBED = 128
+RECENT_CLIPS = 64  # that the agent is judged by
 log = logging.getLogger(__name__)
 
 
@@ -31,6 +40,8 @@ class RewardTrainer:
         self._labelled, self._stages = EncodedClips(db, net.encode), EncodedClips(db, net.encode)
         self._fitted: list[Preference] = []
         self._automatic: list[tuple[int, int]] | None = None
+        self._unopposed: list[tuple[int, int]] = []  # those of them that it was fitted to
+        self._judge: AutomaticPairs | None = None
         self._learned: list[int] = []  # the outcome of each label that the net has seen
         self.marked: list[int] = []  # the marks that it has seen
         self._warned = False
@@ -51,6 +62,10 @@ class RewardTrainer:
     @property
     def is_empty(self) -> bool:
         return not (self._fitted or self._automatic or self.marked)
+
+    @property
+    def opposes_demonstrations(self) -> bool:
+        return bool(self._automatic and not self._unopposed)
 
     def marks_have_changed(self) -> bool:
         return marks.training_ids(self._db) != self.marked
@@ -104,14 +119,57 @@ class RewardTrainer:
         before = highlights.curves_before(self._db, self.net, marked, earlier) if self.marked != earlier else {}
         if Counter(self._learned) - Counter(outcomes) or set(earlier) - set(self.marked):
             self.net.forget()
-        held_out = self.net.fit(data := self._labelled.dataset(given, automatic, marked))
+        if automatic:
+            self._judge = self._judge or AutomaticPairs(self._db, self.net.spaces, seed=self._config.seed)
+            self._unopposed = self._judge.unopposed(automatic, given)
+        held_out = self.net.fit(self._labelled.dataset(given, self._unopposed, marked))
         self._learned = outcomes
         highlights.store_curves(self._db, self.net, marked, before)
         # A forecast was made without its label too, so it stands in where a kind cannot leave one out.
         scores = _by_query(new, forecasts) if held_out is None else _by_query(given, held_out[: len(given)])
         queries.store_predictions(self._db, "held_out", scores)
-        if len(given) >= self._config.labels and (data.p_left == 0.5).all():
-            log.warning("Every label is a tie, so the reward is flat and the agent has nothing to learn from.")
+
+    def store_explanation(self, names: Sequence[str]) -> None:
+        if self.net.fitted and not self.is_empty:
+            store_explanation(
+                self._db,
+                self.net,
+                self._labelled,
+                self._config,
+                names,
+                basis=explanation.basis_from(self._learned, self.marked, self._config),
+            )
+
+    def store_conduct(self, collector: Collector) -> None:
+        db, basis = self._db, explanation.basis_from(self._learned, self.marked, self._config)
+        labelled = list(dict.fromkeys(clip for one in self._fitted for clip in (one.left_clip, one.right_clip)))
+        if not (labelled and self.net.fitted and (recent := collector.recent_clips(RECENT_CLIPS))):
+            return explanation.store_conduct(db, None)
+        some = [labelled[at] for at in spread_of(len(labelled), MOST_CLIPS)]
+        first = [clips.round_of(db, clip) == 0 for clip in some]
+        found = conduct.standing(
+            self.net, list(map(self.net.encode, recent)), list(map(self._labelled.get, some)), first
+        )
+        past = (
+            known.past
+            if (known := explanation.conduct(db)) and known.basis == basis
+            else self._owed_to_the_past(collector)
+        )
+        explanation.store_conduct(db, Conduct(*found, past, basis))
+
+    def _owed_to_the_past(self, collector: Collector) -> float:
+        """It replays the labelled clips, so only where there is a doubt, and for no more steps than the run has."""
+        if not (collector.env_info.replays and findings.may_owe_to_the_past(self._db)):
+            return 0
+        pairs, p_left, steps, oldest = [], [], 0.0, environment.last_clip_before_change(self._db)
+        for one in (one for one in self._fitted[::-1][:LABELS_PROBED] if one.left_clip > oldest):
+            pair = clips.load_whole(self._db, one.left_clip), clips.load_whole(self._db, one.right_clip)
+            lengths = [len(clip.replay.lead_actions) + len(clip) if clip.replay else math.inf for clip in pair]
+            if max(lengths) <= collector.kept_steps and (steps := steps + sum(lengths)) <= self._config.steps / 2:
+                pairs.append(pair)
+                p_left.append(one.p_left)
+        is_enough = len(pairs) >= findings.FOR_THE_PAST
+        return conduct.owed_to_the_past(self.net, pairs, p_left, collector.play_again) if is_enough else 0
 
     def store_highlights(self, latest: int | None) -> None:
         if self._fitted:

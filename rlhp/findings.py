@@ -1,0 +1,10 @@
+"""What can be wrong with a run, as `rlhp explain`, `rlhp status` and the page tell it."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+FindingKind: TypeAlias = Literal["no_pattern", "ties", "exploiting", "needs_steps"]
+
+
+class Finding(NamedTuple):
+    kind: FindingKind
+    text: str  # what was seen, and the next step

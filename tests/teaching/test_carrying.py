@@ -1,0 +1,114 @@
+"""Labels outlive a change to the observation."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import toys
+from helpers import dump, inline, live_labels, refusal, reported, sql, stored_clip, succeeds
+
+import rlhp
+from rlhp.storage import replaying
+
+
+class Timed(toys.Lamp):
+    def __init__(self, render_mode=None):
+        super().__init__(render_mode)
+        self.observation_space = gym.spaces.Box(-999, 999, (2,))
+
+    def observe(self):
+        return np.float32([self.time, self.level])
+
+
+class Faster(Timed):
+    def step(self, action):
+        self.level = min(self.level + 1, 255)
+        return super().step(action)
+
+
+class Mirrored(toys.Lamp):
+    def observe(self):
+        return 1 - super().observe()
+
+
+class Squared(toys.Lamp):
+    """It has no reward that could vouch for its steps."""
+
+    def __init__(self, render_mode=None):
+        super().__init__(render_mode, pay=0)
+        self.observation_space = gym.spaces.Box(0, 1, (2,))
+
+    def observe(self):
+        return np.float32([(self.level / 255) ** 2, self.time / 40])
+
+
+for kind in (Timed, Faster, Mirrored, Squared):
+    gym.register(f"{kind.__name__}-v0", kind, max_episode_steps=40)
+
+
+def labelled_clips(run):
+    return [stored_clip(run, clip) for (clip,) in sql(run, "SELECT left_clip FROM preferences")]
+
+
+@pytest.mark.parametrize(
+    ("env", "levels"),
+    [
+        ("Timed-v0", lambda seen: seen[:, 1]),
+        ("Mirrored-v0", lambda seen: 255 * (1 - seen[:, 0])),
+        ("toys:Photo-v0", lambda seen: seen[:, 0, 0, 0]),
+    ],
+)
+def test_every_label_counts_for_a_new_agent_on_the_new_observation(trained, env, levels):
+    given, before, old_score = live_labels(trained), labelled_clips(trained), rlhp.evaluate(trained)
+    assert "Every label counts, and a new agent starts" in inline("train", trained, "--env", env).stderr
+    assert live_labels(trained) == given and sql(trained, "SELECT min(steps) < 1024, max(steps) FROM rounds") == [
+        (1, 2048)
+    ]
+    for old, new in zip(before, labelled_clips(trained), strict=True):
+        assert levels(new.observations) == pytest.approx(toys.levels_of(old.observations), abs=1e-3)
+    assert reported("status", trained)["state"] == "finished" and rlhp.evaluate(trained)["episodes"]
+    assert rlhp.evaluate(trained / "earlier-1") == old_score
+
+
+def test_going_back_gives_the_first_clips_and_copies_still_know_the_labels(trained, tmp_path):
+    before = labelled_clips(trained)
+    succeeds("push", trained, tmp_path / "copy")
+    succeeds("train", trained, "--env", "Timed-v0")
+    succeeds("push", trained, tmp_path / "copy")
+    succeeds("export", trained, tmp_path / "export")
+    assert "and 0 labels" in succeeds("import", trained, tmp_path / "export")
+    succeeds("train", trained, "--env", "toys:Lamp-v0", "--labels", 14)
+    for old, new in zip(before, labelled_clips(trained)[:12], strict=True):
+        assert np.array_equal(old.observations, new.observations)
+
+
+@pytest.mark.parametrize(
+    ("env", "reason"),
+    [
+        ("Faster-v0", "come out otherwise"),
+        ("Squared-v0", "come out otherwise"),
+        ("Pendulum-v1", "its actions are others"),
+    ],
+)
+def test_where_it_cannot_be_done_nothing_is_changed(trained, env, reason):
+    before = dump(trained), sorted(path.name for path in trained.rglob("[!.]*")), (trained / "config.toml").read_text()
+    said = refusal(inline("train", trained, "--env", env))
+    assert reason in said and "Nothing was changed" in said
+    assert before == (
+        dump(trained),
+        sorted(path.name for path in trained.rglob("[!.]*")),
+        (trained / "config.toml").read_text(),
+    )
+
+
+def test_clips_without_seeds_cannot_be_replayed(trained, tmp_path):
+    succeeds("export", trained, tmp_path / "export")
+    succeeds("import", tmp_path / "other", tmp_path / "export")
+    assert "no seed to replay" in refusal(inline("train", tmp_path / "other", "--env", "Timed-v0", "--labeler", "none"))
+
+
+def test_a_crash_before_the_old_checkpoints_are_gone_loses_nothing(trained, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(replaying, "remove_stale_checkpoints", lambda *_: 1 / 0)
+        rlhp.train(trained, rlhp.Config(env="Timed-v0"))
+    succeeds("train", trained, "--env", "Timed-v0")
+    assert len(live_labels(trained)) == 12 and rlhp.evaluate(trained)["episodes"]
