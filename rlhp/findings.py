@@ -8,3 +8,7 @@ FindingKind: TypeAlias = Literal["no_pattern", "ties", "exploiting", "needs_step
 class Finding(NamedTuple):
     kind: FindingKind
     text: str  # what was seen, and the next step
+    steps: int = 0  # the step budget to go on with, if that is the next step
+
+    def as_json(self) -> dict[str, str]:
+        return {"kind": self.kind, "text": self.text}

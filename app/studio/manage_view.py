@@ -52,6 +52,13 @@ def show_resume(workspace: Workspace, viewer: Viewer) -> None:
         st.button(viewer.offers.resume_title, type="primary", on_click=workspace.run, args=(name, [summary.resume]))
 
 
+def start(workspace: Workspace, viewer: Viewer) -> None:
+    with viewer.folder.connect() as db:
+        resuming = commands.resume(name := workspace.name_of(viewer.folder), db, viewer.folder.read_config())
+    if resuming:
+        workspace.run(name, [resuming])
+
+
 def _controls(summary: Summary | str) -> object:
     """The whole view is drawn again when this changes."""
     return isinstance(summary, Summary) and (

@@ -88,9 +88,8 @@ def _show(workspace: Workspace, place: Place, access: Access, *, shared: bool) -
             "Manage": functools.partial(manage_view.show_manage, workspace),
             "All runs": lambda _: go("/", replace=True),
         }
-        show_run(
-            place, access, shared=shared, managing=views, resume=functools.partial(manage_view.show_resume, workspace)
-        )
+        resume, start = (functools.partial(one, workspace) for one in (manage_view.show_resume, manage_view.start))
+        show_run(place, access, shared=shared, managing=views, resume=resume, start=start)
     else:
         show_run(place, access, shared=shared)
 

@@ -4,6 +4,7 @@ import streamlit as st
 
 from rlhp.app.views.viewer import Viewer, literal, mount
 from rlhp.kinds import kind_of
+from rlhp.runs import settings
 from rlhp.storage import rounds, starts
 from rlhp.storage.videos import STARTS, Videos
 
@@ -15,8 +16,17 @@ def show_findings(viewer: Viewer, *, otherwise: str = "") -> None:
         for finding in findings:
             with st.container(key=f"finding-{finding.kind}"):
                 literal(finding.text)
+                if finding.steps and (viewer.start or viewer.folder.has_trainer()):
+                    st.button(f"Train for {finding.steps:,} steps", on_click=_go_on, args=(viewer, finding.steps))
         if otherwise and not findings:
             literal(otherwise, faint=True)
+
+
+def _go_on(viewer: Viewer, steps: int) -> None:
+    with viewer.folder.connect() as db:
+        settings.edit(viewer.folder, db, {"steps": steps})
+    if viewer.start:
+        viewer.start(viewer)
 
 
 @st.fragment(run_every=2)

@@ -37,7 +37,8 @@ def show_run(
     *,
     shared: bool,
     managing: Mapping[str, View] | None = None,
-    resume: Callable[[Viewer], None] | None = None,
+    resume: View | None = None,
+    start: View | None = None,
 ) -> None:
     """The studio adds its views, and a way to start the trainer."""
     owner = access.role == "owner"
@@ -49,7 +50,7 @@ def show_run(
     mount("connection", {"run": place.identity, "boot": BOOT, "resume": back}, key="connection")
     name = _labeler(place, access, shared=shared)
     with place.folder.connect() as db:
-        viewer = Viewer(place, offers, name or "", owner, resume, identity.shown_names(db))
+        viewer = Viewer(place, offers, name or "", owner, resume, identity.shown_names(db), start)
 
     def show_label(viewer: Viewer) -> None:
         shown = viewer.shown(viewer.name)

@@ -54,6 +54,7 @@ class Viewer:
     owner: bool
     resume: Callable[["Viewer"], None] | None = None  # draws a button that starts the trainer, in the studio
     shown_names: dict[str, str] = field(default_factory=dict)
+    start: Callable[["Viewer"], None] | None = None  # does what that button does
 
     def shown(self, labeler: str) -> str:
         return self.shown_names.get(labeler, labeler)

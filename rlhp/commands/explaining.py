@@ -25,7 +25,7 @@ SETTABLE = ("observation_names", *REFITTING)
 
 def as_json(found: Explanation, findings: list[Finding]) -> dict[str, Any]:
     terms = [{key: getattr(one, key) for key in ("name", "weight", "low", "high", "share")} for one in found.terms]
-    return {"terms": terms, "unexplained": found.unexplained, "findings": [one._asdict() for one in findings]}
+    return {"terms": terms, "unexplained": found.unexplained, "findings": [one.as_json() for one in findings]}
 
 
 def explain(

@@ -52,5 +52,5 @@ def read_status(folder: RunFolder, db: Database) -> Status:
         episodes=0 if in_steps else progress.step_budget,
         rounds=last.number if last else 0,
         **accuracy_of(hits),
-        findings=[one._asdict() for one in kind_of(db, config).findings(db, config)],
+        findings=[one.as_json() for one in kind_of(db, config).findings(db, config)],
     )

@@ -44,6 +44,7 @@ def explain(
     ]
     steps, table = np.array(list(map(len, pieces))), Table(raw, encoder.observed)
     summed = functools.partial(np.add.reduceat, indices=steps.cumsum() - steps)
+    plausible = _plausible(net, data)
     returns = (net.scale * torch.vstack([net.returns(pieces), net.sample_returns(pieces)[plausible]])).double().numpy()
 
     def candidate(term: Term, *, chosen: bool) -> Candidate:

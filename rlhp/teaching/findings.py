@@ -68,9 +68,11 @@ def _of_the_agent(db: Database, config: Config) -> Finding | None:
             "gained nothing. Give more labels, which will be on what it does now, or mark that as bad in Steer.",
         )
     if found.shortfall > SHORTFALL and last.steps >= config.steps and config.reward.keep_task is None:
+        steps = max(2 * config.steps, Config().steps)
         return Finding(
             "needs_steps",
             "The reward predicts the answers, but the agent earns less of it than the best clips that were labelled. "
-            f"It needs more steps: raise the step budget, to {max(2 * config.steps, Config().steps):,} for a start.",
+            f"It needs more steps: raise the step budget, as with --steps {steps}.",
+            steps,
         )
     return None
