@@ -26,4 +26,5 @@ def test_the_guides_snippets_run(tmp_path, monkeypatch, caplog, block):
     monkeypatch.chdir(tmp_path)
     exec(smaller(block), {})
     [run] = (tmp_path / "runs").iterdir()
-    assert rlhp.open_run(run).status()["state"] == "finished" and not caplog.records
+    assert rlhp.open_run(run).status()["state"] == "finished"
+    assert all("needs more steps" in record.message for record in caplog.records)  # they have been made shorter

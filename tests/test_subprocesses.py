@@ -110,7 +110,8 @@ def test_a_script_needs_no_main_guard(tmp_path):
         "print(rlhp.train('run', config).status()['state'])"
     )
     with Running(script, program=[sys.executable], cwd=tmp_path) as running:
-        assert (running.wait(), running.stdout, running.stderr) == (0, "script\nfinished\n", "")
+        assert (running.wait(), running.stdout) == (0, "script\nfinished\n")
+        assert all("needs more steps" in line for line in running.stderr.splitlines())
 
 
 @pytest.mark.parametrize("killed", ["trainer", slow("copy")])

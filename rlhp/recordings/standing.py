@@ -12,8 +12,10 @@ from rlhp.storage.ranking import summary
 
 def basis_of(db: Database, config: Config) -> str:
     outcomes = [one.outcome for one in labels.training_set(db)]
-    unread = {"dataset": {"clip_seconds"}, "reward": {"max_terms", "off", "keep_task"}}
-    settings = config.model_dump(include={"seed", "reward", "dataset", "observation_names"}, exclude=unread)
+    unread = {"dataset": {"clip_seconds"}, "reward": {"max_terms", "off", "keep_task", "observations", "terms"}}
+    settings = config.model_dump(include={"seed", "reward", "dataset"}, exclude=unread)
+    if (told := [config.reward.observations, config.reward.terms, config.observation_names]) != [None, [], []]:
+        settings["told"] = told
     others = *sorted(verdicts.standing(db).items()), *(one.root for one in usable_datasets(db)[1])
     return catalog.digest_of(json.dumps([outcomes, catalog.version(db), settings, *others]).encode())
 

@@ -115,7 +115,7 @@ def test_a_run_is_created_labelled_stopped_resumed_branched_compared_and_downloa
         card(home, "runs/bulb-v0").get_by_role("button", name="Resume").click()
         home.page.close()
         given.append(tab.answer("1"))
-        tab.sees("Finished", exact=True)
+        tab.view("finished")
         assert [query for query, *_ in live_labels(run)] == given
 
         tab.go("Manage")

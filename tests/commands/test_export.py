@@ -79,7 +79,7 @@ def test_a_batch_runs_export_is_complete_and_holds_no_token_or_formula(run, tmp_
     assert dump(run) == before
     assert {path.name for path in out.iterdir()} == {
         *("README.md", "rlhp.json", "config.toml", "labels.csv", "clips.npz", "metrics.csv", "reel.mp4", "reel.gif"),
-        *("policy.safetensors", "policy_sb3.zip", "reward.safetensors"),
+        *("policy.safetensors", "policy_sb3.zip", "reward.safetensors", "reward.py"),
     }
     assert not any(token.encode() in path.read_bytes() for token in tokens for path in out.iterdir())
     rows = list(csv.DictReader((out / "labels.csv").read_text().splitlines()))

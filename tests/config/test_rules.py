@@ -12,9 +12,9 @@ def test_every_setting_has_rules_and_its_conditions_name_settings():
     assert {key for rules in RULES.values() for condition in rules.conditions for key in condition.on} < set(RULES)
 
 
-def test_a_default_run_uses_all_but_the_settings_of_sac_and_of_recordings():
-    unused = {key.partition(".")[0] for key in RULES if not uses(Config(env="Pendulum-v1"), key)}
-    assert unused == {"sac", "dataset"}
+def test_a_default_run_uses_all_but_the_settings_of_sac_of_recordings_and_of_an_expert():
+    unused = {key for key in RULES if not uses(Config(env="Pendulum-v1"), key)}
+    assert unused == {"reward.keep_task", *(key for key in RULES if key.startswith(("sac.", "dataset.")))}
 
 
 @pytest.mark.parametrize(

@@ -155,8 +155,8 @@ def test_an_image_is_scaled_by_its_own_bounds(kind):
         env_spaces = spaces.Box(0, bright, (10, 10, 4), np.uint8), spaces.Discrete(2)
         frames = np.array([odd_toys.bar(level, (10, 10, 4), bright) for level in range(0, 256, 32)])
         net = make_reward(env_spaces, RewardSettings(kind=kind), seed=0)
-        steps = frames[:-1], np.zeros(7, int), frames[1:]
-        rewards.append(net.reward_function()(*steps) if kind == "mlp" else net.encoder.steps(*steps, np.zeros(7, bool)))
+        steps = frames[:-1], np.zeros(7, int), frames[1:], np.zeros(7, bool), np.empty((7, 0))
+        rewards.append(net.reward_function()(*steps) if kind == "mlp" else net.encoder.steps(*steps))
         seen.append(AgentView(*env_spaces, preprocess=True).observe(frames))
     assert np.allclose(*rewards, atol=1e-5) and np.ptp(rewards[0], axis=0).max() > 1e-4
     assert np.array_equal(*seen) and seen[0].max() == 255

@@ -144,7 +144,7 @@ def test_it_sees_no_true_reward_and_cannot_spoil_the_agents_observations(run, tm
 
 def test_a_torch_module_predicts_in_eval_mode_and_may_change_its_shape_between_sittings(run, caplog):
     rlhp.train(run, quick(labeler="synthetic"), reward_model=Net)
-    assert [record.message for record in caplog.records] == [
+    assert [record.message for record in caplog.records if "needs more steps" not in record.message] == [
         "The reward model has one member, and so no uncertainty to choose pairs by. They are random."
     ]
     with pytest.raises(rlhp.RlhpError, match="no uncertainty"):
@@ -231,7 +231,7 @@ def test_uncertainty_is_larger_away_from_the_labels(kind):
     rng, net = np.random.default_rng(0), make_reward(SPACES, RewardSettings(kind=kind), seed=0)
     net.fit(comparisons(net, *near_zero_is_better(rng, 60)))
     near, far = (
-        net.uncertainty(one, np.zeros(99, int), one, np.zeros(99, bool)).mean()
+        net.uncertainty(one, np.zeros(99, int), one, np.zeros(99, bool), np.empty((99, 0))).mean()
         for one in rng.normal(0, [[[1]], [[4]]], (2, 99, 3))
     )
     assert far > 1.3 * near > 0

@@ -61,7 +61,7 @@ def test_a_curved_reward_is_learned_despite_wrong_labels_which_it_then_doubts():
 def test_clips_that_end_early_decide_whether_living_pays(longer_wins):
     places = np.random.default_rng(0).normal(size=(20, 2, 3))
     net, _ = fitted([(clip_at(a), clip_at(b, 3)) for a, b in places], [longer_wins] * 20)
-    rewards = net.reward_function()(places[:, 0], np.zeros(20, int), places[:, 0], np.zeros(20, bool))
+    rewards = net.reward_function()(places[:, 0], np.zeros(20, int), places[:, 0], np.zeros(20, bool), np.empty((20, 0)))
     assert ((rewards > 0) == longer_wins).all()
 
 
@@ -110,7 +110,7 @@ def test_the_fast_reward_is_the_network(hidden):
     rng, net = np.random.default_rng(1), RandomFeatures(SPACES, RewardSettings(hidden=hidden), seed=0)
     net.fit(comparisons(net, zip(walks(rng, 20), walks(rng, 20, terminated=True), strict=True), [0, 1] * 10))
     (clip,) = walks(rng, 1, terminated=True)
-    fast = net.reward_function()(*transitions(clip), terminations(clip))
+    fast = net.reward_function()(*transitions(clip), terminations(clip), np.empty((len(clip), 0)))
     np.testing.assert_allclose(fast, net.scale * net.returns(net.encode(clip)[:, None]), atol=1e-4)
 
 

@@ -139,7 +139,7 @@ def test_a_saved_reward_has_the_same_terms_and_pays_the_same():
     net, _ = taught(WISHES["a fixed place"], 60)
     (again := RandomFeatures(net.spaces, RewardSettings(), seed=1)).load_state_dict(net.state_dict())
     clip = rlhp.Clip(np.float32(scene(np.random.default_rng(9))), np.zeros((STEPS, 2), np.float32))
-    steps = *transitions(clip), terminations(clip)
+    steps = *transitions(clip), terminations(clip), np.empty((len(clip), 0))
     assert terms_of(again) == terms_of(net) != {}
     np.testing.assert_array_equal(again.reward_function()(*steps), net.reward_function()(*steps))
     np.testing.assert_array_equal(again.uncertainty(*steps), net.uncertainty(*steps))
@@ -150,7 +150,7 @@ def test_a_term_pays_no_more_far_beyond_what_was_labelled():
     net, _ = taught(lambda rows: -to_the_marker(rows), 100)
     far = np.zeros((2, 11), np.float32)
     far[:, 0] = 1e3, 1e6
-    rewards = net.reward_function()(far, np.zeros((2, 2), np.float32), far, np.zeros(2, bool))
+    rewards = net.reward_function()(far, np.zeros((2, 2), np.float32), far, np.zeros(2, bool), np.empty((2, 0)))
     assert terms_of(net) and rewards[0] == pytest.approx(rewards[1], abs=1e-3)
 
 

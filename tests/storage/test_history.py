@@ -246,7 +246,7 @@ def test_a_snapshot_is_taken_for_a_decision_alone(trained):
     assert "has 12 labels" in succeeds("restore", trained)
 
 
-def test_a_fit_changes_nothing_in_the_database_and_new_labels_still_get_their_forecast(run):
+def test_a_fit_stores_only_its_explanation_and_new_labels_still_get_their_forecast(run):
     def tiring(left, right):
         if len(live_labels(run)) == 9:
             raise rlhp.Quit
@@ -256,7 +256,7 @@ def test_a_fit_changes_nothing_in_the_database_and_new_labels_still_get_their_fo
     twin, before = shutil.copytree(run, run.with_name("twin")), dump(run)
     assert sql(run, "SELECT count(*) FROM queries WHERE answers AND held_out IS NULL") != [(0,)]
     reported("fit", run)
-    assert dump(run) == before
+    assert all("'explanation'" in line for line in set(dump(run)) ^ set(before))
     forecasts = [sql(rlhp.train(one, gatherer=brighter), "SELECT forecast FROM queries") for one in (run, twin)]
     assert forecasts[0] == forecasts[1] and forecasts[0][8] != (None,)
 

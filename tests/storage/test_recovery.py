@@ -166,7 +166,7 @@ def mount(monkeypatch, folder, kind, options="rw"):
 def test_on_a_network_file_system_one_host_at_a_time_has_the_run(trained, tmp_path, monkeypatch):
     mount(monkeypatch, tmp_path, "nfs4")
     assert mounts.network_mount(tmp_path / "a b" / "run") is None
-    assert inline("train", trained, "--steps", 2304).stderr.count("Warning") == 0
+    assert (said := inline("train", trained, "--steps", 2304).stderr).count("Warning") == said.count("needs more steps")
     before = dump(trained)
     with RunFolder.open(trained).connect(), monkeypatch.context() as elsewhere:
         assert reported("status", trained)["steps"] == 2304
@@ -246,7 +246,7 @@ def test_only_skips_end_with_a_message_and_only_ties_with_a_warning(tmp_path, ca
         rlhp.train(tmp_path / "skips", quick(), gatherer=lambda *_: "skip")
     assert rlhp.open_run(tmp_path / "skips").status()["skips"] == 200
     tied = rlhp.train(tmp_path / "ties", quick(), gatherer=lambda *_: "tie")
-    assert "Every label is a tie" in caplog.text and rlhp.load_reward(tied).predict([[0.1]], [1], [[0.9]]) == 0
+    assert "10 of 10 answers are ties" in caplog.text and rlhp.load_reward(tied).predict([[0.1]], [1], [[0.9]]) == 0
     assert reported("fit", tied.path) == {
         "labels": 10,
         "accuracy": None,

@@ -59,6 +59,7 @@ APPLIED = {
     "reward.hidden": 8,
     "reward.max_terms": 0,
     "reward.mistake_rate": 0.3,
+    "reward.observations": [2],
     "queries.front_load": False,
     "queries.rounds": 1,
     "queries.candidates": 2,
@@ -75,6 +76,7 @@ REFUSED = {
     "demos": ("a.npz", "already trained without demonstrations"),
     "expert": ("b", "already trained without demonstrations"),
     "ppo.net_arch": ([8], r"trained with ppo.net_arch = \[64, 64\]"),
+    "ppo.activation": ("tanh", "trained with ppo.activation = relu"),
     "ppo.device": ("cuda:99", "no such device"),
     "queries.explore": (0.3, "past its start"),
     "queries.warm_start": (False, "past its start"),
@@ -83,6 +85,7 @@ REFUSED = {
 }
 SAME_RESULT = ("subprocesses",)  # test_subprocesses.py
 FOR_PEOPLE = ("task", "queries.second_opinion", "video.quality", "video.timeout")
+OF_THE_REWARD = ("observation_names", "reward.off", "reward.terms", "reward.keep_task")  # each has tests of its own
 
 
 def outcome(run):
@@ -101,8 +104,8 @@ def pendulum(tmp_path_factory):
 
 
 def test_every_setting_is_in_one_of_the_tests_below():
-    here = [key for key, _ in keys() if not key.startswith(("sac.", "dataset."))]  # test_sac.py, test_ranking.py
-    assert sorted([*APPLIED, *REFUSED, *SAME_RESULT, *FOR_PEOPLE]) == sorted(here)
+    here = [key for key, _ in keys() if not key.startswith(("sac.", "dataset.", "study."))]  # those have their own
+    assert sorted([*APPLIED, *REFUSED, *SAME_RESULT, *FOR_PEOPLE, *OF_THE_REWARD]) == sorted(here)
 
 
 @pytest.mark.parametrize("key", [slow(key) if place % 2 else key for place, key in enumerate(APPLIED)])
