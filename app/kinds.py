@@ -33,6 +33,10 @@ class Offers:
     def takes_marks(self) -> bool:
         return "Steer" in self.views
 
+    @property
+    def fits_reward(self) -> bool:
+        return "Reward" in self.views
+
 
 def _after_training(folder: RunFolder, config: Config, _: Progress, in_studio: bool) -> Steps:
     see = [("See whether it worked, and what it learned", "Open Reward, above.")] * traits(config).takes_labels
@@ -73,13 +77,13 @@ def _both_agents(db: Database, _: Config) -> str:
 OFFERS: dict[KindName, Offers] = {
     "teaching": Offers(
         ("Steer", "Reward", "Progress"),
-        ("Teach it more", "Download", "Branch"),
+        ("Teach it more", "Download", "Branch", "Study"),
         lambda _, config: env_name(config) or "Recordings",
         _after_training,
     ),
     "recordings": Offers(
         ("Ranking", "Reward"),
-        ("Go on", "Download", "Add a folder", "Branch"),
+        ("Go on", "Download", "Add a folder", "Branch", "Study"),
         lambda *_: "Recordings",
         _after_ranking,
         "Resume",
@@ -88,7 +92,7 @@ OFFERS: dict[KindName, Offers] = {
     ),
     "comparing": Offers(
         ("Result",),
-        ("Go on",),
+        ("Go on", "Study"),
         _both_agents,
         lambda *_: [("See how the agents compare", "Open Result, above.")],
         resume_title="Resume",

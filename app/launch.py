@@ -12,11 +12,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
+from rlhp.config.derived import is_study
 from rlhp.errors import InputError, RlhpError
 from rlhp.runs.console import Page
 from rlhp.storage import files
 from rlhp.storage.folder import RunFolder
-from rlhp.storage.tokens import Role, read_tokens
+from rlhp.storage.tokens import read_tokens, study_token
+from rlhp.studies.design import Design
 from rlhp.subprocesses import Ready, Subprocess
 
 LOOPBACK = "127.0.0.1"
@@ -73,15 +75,24 @@ class Listener(contextlib.AbstractContextManager["Listener"]):
         files.write(self._folder.path / ".port", str(self.socket.getsockname()[1]).encode())
 
     @property
-    def links(self) -> dict[Role, str]:
-        """The owner's link, and a labeler's if the page is shared."""
+    def _origins(self) -> list[str]:
         address, port = self.socket.getsockname()[:2]
         host = socket.gethostname() if address in ("0.0.0.0", "::") else self._options.host or LOOPBACK
         here = f"http://{f'[{host}]' if ':' in host else host}:{port}"
         # A proxy's name may come with its scheme. Without one, it is taken to add TLS, as the manual's does.
         proxies = [name.rstrip("/") if "://" in name else f"https://{name}" for name in self._options.allowed_hosts]
+        return [here, *(one for one in proxies if "*" not in one)]
+
+    @property
+    def study_link(self) -> str:
+        """By a proxy's name, if there is one."""
+        return f"{self._origins[:2][-1]}/study/?token={study_token(self._folder)}"
+
+    @property
+    def links(self) -> dict[str, str]:
+        """The owner's link, and a labeler's if the page is shared."""
         return {
-            role: "\n".join(f"{origin}/?token={token}" for origin in (here, *proxies))
+            role: "\n".join(f"{origin}/?token={token}" for origin in self._origins)
             for role, token in read_tokens(self._folder).items()
             if role == "owner" or self._options.shared
         }
@@ -95,8 +106,10 @@ class Listener(contextlib.AbstractContextManager["Listener"]):
             threading.Thread(target=webbrowser.open, args=self.links["owner"].split()[:1], daemon=True).start()
 
 
-def _log_links(links: dict[Role, str]) -> None:
+def _log_links(links: dict[str, str]) -> None:
     log.warning("Label at %s", links["owner"])
+    if "study" in links:
+        log.warning("Participants: %s", links["study"])
 
 
 class PageServer(Page):
@@ -106,7 +119,7 @@ class PageServer(Page):
         self,
         folder: RunFolder,
         options: PageOptions | None = None,
-        show_links: Callable[[dict[Role, str]], None] = _log_links,
+        show_links: Callable[[dict[str, str]], None] = _log_links,
     ) -> None:
         super().__init__()
         self._folder, self._options, self._show_links = folder, options or PageOptions(), show_links
@@ -119,7 +132,11 @@ class PageServer(Page):
 
     def start(self) -> None:
         self._serve()
-        self._show_links(self._listener.links)
+        in_study = is_study(config := self._folder.read_config())
+        self._show_links(self._listener.links | ({"study": self._listener.study_link} if in_study else {}))
+        with self._folder.connect() as db:
+            if in_study and (lacking := Design(self._folder, db, config).lacking()):
+                log.warning("The study is not open yet. %s", lacking)
         self._listener.open_browser()
 
     def _serve(self) -> None:

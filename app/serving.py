@@ -13,8 +13,10 @@ from streamlit.web.bootstrap import load_config_options
 
 from rlhp.app.launch import LOOPBACK, PageOptions, Site
 from rlhp.app.server.auth import BASE_HEADER, NO_RUN, NO_TOKEN, PREFIX_HEADER, AuthMiddleware, access_to
+from rlhp.app.server.hosts import Hosts
 from rlhp.app.server.places import Access, FindPlace, Place
 from rlhp.app.server.routes import ROUTES, WEB
+from rlhp.app.server.study_app import STUDY_APP
 from rlhp.app.views.run_page import show_run
 from rlhp.app.views.viewer import literal
 from rlhp.errors import RlhpError
@@ -79,7 +81,8 @@ def serve(
         when_up()
         yield
 
-    guard = Middleware(AuthMiddleware, find_place=find_place, host=options.host, allowed=options.allowed_hosts)
+    hosts = Hosts(options.host, options.allowed_hosts)
+    guard = Middleware(AuthMiddleware, find_place=find_place, hosts=hosts, study_app=STUDY_APP)
     app = st.App(script, lifespan=lifespan, routes=[*ROUTES, *more_routes], middleware=[guard])
     config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=1)
     uvicorn.Server(config).run(sockets=[listener])

@@ -32,3 +32,9 @@ def in_words(found: Mapping[str, Any], of_what: str = FORECAST) -> str:
     verdict = " So far that is no better than chance." if low <= 0.5 else ""
     share = f"{found['accuracy']:.0%} of {found['accuracy_count']:,}"
     return f"{share} {of_what} (95% interval: {low:.0%} to {high:.0%}).{verdict}"
+
+
+def leaning(left: int, decisive: int) -> str:
+    """The side that someone chooses more often than luck would explain, if any."""
+    low, high = wilson_interval(left, decisive, z=2.58) if decisive else (0, 1)
+    return "left" if low >= 0.5 else "right" if high <= 0.5 else ""

@@ -15,6 +15,7 @@ from rlhp.errors import InputError
 Observations: TypeAlias = Any
 Choice: TypeAlias = Literal["left", "right", "tie", "skip"]
 CHOICES: tuple[Choice, ...] = ("left", "right", "tie", "skip")
+OTHER_SIDE: dict[Choice, Choice] = {"left": "right", "right": "left", "tie": "tie", "skip": "skip"}
 DEFAULT_FPS = 30.0  # where nothing says how fast steps or frames come
 PathLike: TypeAlias = str | os.PathLike[str]
 Value = TypeVar("Value")

@@ -117,9 +117,12 @@ def replace_steps(db: Database, clip_id: int, clip: Clip) -> None:
     db.execute(sql, [row["arrays"], row["true_rewards"], row["digest"], clip_id])
 
 
+KEPT_QUERIES = " UNION ".join(f"SELECT query_id FROM {table}" for table in ("labels", "responses", "study_pairs"))
+
+
 def answered(db: Database) -> list[int]:
-    """Those that a label, a mark or an automatic pair refers to, whether it counts or not."""
-    sql = """WITH asked AS (SELECT * FROM queries WHERE id IN (SELECT query_id FROM labels))
+    """Those that a label, a mark, a study or an automatic pair refers to, whether it counts or not."""
+    sql = f"""WITH asked AS (SELECT * FROM queries WHERE id IN ({KEPT_QUERIES}))
              SELECT left_clip FROM asked UNION SELECT right_clip FROM asked UNION SELECT clip FROM marks
              UNION SELECT better FROM automatic_pairs UNION SELECT worse FROM automatic_pairs ORDER BY 1"""
     return [clip for (clip,) in db.execute(sql).fetchall()]

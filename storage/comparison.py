@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sqlite_utils import Database
 
-from rlhp.storage.database import get_meta, insert, set_meta
+from rlhp.storage.database import get_meta, insert, rows, set_meta
 
 KEY = "comparison"
 
@@ -57,6 +57,10 @@ def agents(db: Database) -> ComparedAgents:
 
 def note_sides(db: Database, query_id: int, *, first_is_left: bool) -> None:
     insert(db, "sides", query_id=query_id, first_is_left=first_is_left)
+
+
+def sides(db: Database) -> list[dict[str, int]]:
+    return rows(db, "SELECT * FROM sides WHERE query_id IN (SELECT query_id FROM labels)")
 
 
 def outcomes(db: Database) -> list[tuple[int, str, float]]:

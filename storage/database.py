@@ -122,6 +122,16 @@ def transaction(db: Database) -> Iterator[None]:
             db.execute("ROLLBACK")
 
 
+@contextmanager
+def rehearsal(db: Database) -> Iterator[None]:
+    """A transaction that is taken back."""
+    db.execute("BEGIN IMMEDIATE")
+    try:
+        yield
+    finally:
+        db.conn.rollback()
+
+
 def write_in_turns(db: Database, items: Iterable[Item], write: Callable[[Item], None]) -> None:
     """One transaction if it is quick. Otherwise several, so that a trainer and its page can write in between."""
     waiting = deque(items)

@@ -56,7 +56,8 @@ def is_owner(db: Database, labeler: str) -> bool:
 
 def invitable(db: Database) -> list[str]:
     """Those who can be given a personal link."""
-    names = db.execute("SELECT name FROM labelers WHERE NOT owner ORDER BY name").fetchall()
+    sql = "SELECT name FROM labelers WHERE NOT owner AND name NOT IN (SELECT participant FROM study_events) ORDER BY 1"
+    names = db.execute(sql).fetchall()
     return [name for (name,) in names if _look(name) not in RESERVED]
 
 
@@ -76,13 +77,21 @@ def remember(db: Database, labeler: str, browser: str) -> None:
         db.table("browsers").insert({"labeler": labeler, "digest": browser, "used_at": time.time()}, replace=True)
 
 
-def claim(db: Database, typed: str, *, browser: str, owner: bool) -> str:
-    """The labeler that this browser is under that name. A free name becomes theirs, and someone else's is refused."""
+def usable_name(typed: str) -> str:
     if not _look(name := clean_name(typed)):
         raise InputError("Please give a name.")
     if len(name) > LONGEST_NAME:
         raise InputError(f"A name can have {LONGEST_NAME} characters at most.")
-    labeler = labeler_named(db, name)
+    return name
+
+
+def is_free(db: Database, name: str) -> bool:
+    return _look(name) not in RESERVED and not scalar(db, "SELECT 1 FROM labelers WHERE name = ?", [name])
+
+
+def claim(db: Database, typed: str, *, browser: str, owner: bool) -> str:
+    """The labeler that this browser is under that name. A free name becomes theirs, and someone else's is refused."""
+    labeler = labeler_named(db, name := usable_name(typed))
     if owner if is_owner(db, labeler) else browser in _browsers(db, labeler):
         return labeler
     with transaction(db):
@@ -98,6 +107,8 @@ def _take(db: Database, name: str, *, browser: str, owner: bool) -> str:
         raise InputError("The run's owner uses that name. Please choose another.")
     if _look(name) in RESERVED:
         raise InputError("rlhp itself uses that name. Please choose another.")
+    if scalar(db, "SELECT 1 FROM study_events WHERE participant = ?", [name]):
+        raise InputError("That name is taken. Please choose another.")
     known = scalar(db, "SELECT 1 FROM labelers WHERE name = ?", [name])
     # The owner may take up a name that came with labels and is no browser's, as in a branch of their own run.
     if known and ({*_browsers(db, name)} - {browser} if owner else browser not in _browsers(db, name)):

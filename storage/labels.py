@@ -21,6 +21,7 @@ class Preference:
     left_clip: int
     right_clip: int
     p_left: float
+    labeler: str = ""
 
     @property
     def outcome(self) -> int:
@@ -109,7 +110,7 @@ def preferences(db: Database) -> list[dict[str, Any]]:
 
 
 def training_set(db: Database) -> list[Preference]:
-    sql = "SELECT label_id, query_id, left_clip, right_clip, p_left FROM training_labels ORDER BY label_id"
+    sql = "SELECT label_id, query_id, left_clip, right_clip, p_left, labeler FROM training_labels ORDER BY label_id"
     return [Preference(*row) for row in db.execute(sql).fetchall()]
 
 

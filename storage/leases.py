@@ -30,6 +30,7 @@ def hold(
     marks = ", ".join(str(int(query_id)) for query_id in keep)
     available = """answers < wanted
         AND NOT EXISTS (SELECT 1 FROM leases WHERE query_id = queries.id AND tab != :tab AND expires_at > :now)
+        AND id NOT IN (SELECT query_id FROM holds WHERE expires_at > :now AND query_id)
         AND NOT EXISTS (SELECT 1 FROM labels WHERE query_id = queries.id AND coalesce(corrects, labeler) = :labeler
                         AND retracted_at IS NULL)"""
     select = f"SELECT id, left_clip, right_clip FROM queries WHERE {available}"

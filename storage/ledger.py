@@ -1,4 +1,4 @@
-"""What must survive a push, a pull or a restore: every label, mark and verdict, and every decision."""
+"""What must survive a push, a pull or a restore: every label, mark, verdict and decision, and a study's records."""
 
 import contextlib
 import hashlib
@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlite_utils import Database
 
-from rlhp.storage import clips, history, marks, team, transfer, verdicts
+from rlhp.storage import clips, history, marks, participants, team, transfer, verdicts
 from rlhp.storage.database import insert, rows, scalar, transaction
 from rlhp.storage.history import Decision
 
@@ -25,13 +25,16 @@ TABLES = (
     "marks",
     "mark_decisions",
     "verdicts",
+    "study_events",
+    "study_pairs",
+    "responses",
 )
 MISSES_IN_A_ROW = 1000
 
 
 def version(db: Database) -> tuple[int | None, ...]:
     """Changes whenever the ledger does."""
-    tables = "labels", "decisions", "marks", "mark_decisions", "verdicts"
+    tables = "labels", "decisions", "marks", "mark_decisions", "verdicts", "study_events", "responses"
     newest = (f"(SELECT max(id) FROM {table})" for table in tables)
     return db.execute(f"SELECT {', '.join(newest)}").fetchall()[0]
 
@@ -73,7 +76,8 @@ def fingerprints(db: Database) -> list[str]:
     )
     made = db.execute("SELECT mark_id, keeps, at FROM mark_decisions ORDER BY id").fetchall()
     on_marks = (_fingerprint(marked[mark], keeps, at) for mark, keeps, at in made)
-    return [*labels.values(), *on_labels, *marked.values(), *on_marks, *_of_verdicts(db)]
+    in_study = (_fingerprint(one.participant, one.event) for one in participants.events(db))
+    return [*labels.values(), *on_labels, *marked.values(), *on_marks, *_of_verdicts(db), *in_study]
 
 
 def carry_decisions(source: Database, target: Database) -> None:
@@ -83,6 +87,7 @@ def carry_decisions(source: Database, target: Database) -> None:
         for query, labels in transfer.histories(source)
     ]
     transfer.add_labels(target, answers, transfer.Tally())
+    participants.add_events(target, participants.events(source))
     team.add_decisions(target, team.decisions(source))
     for mark in marks.every(source):
         marks.merge(target, mark, str(clips.digest_of(source, mark.clip)))
@@ -105,7 +110,7 @@ def salvage(damaged: Database, db: Database) -> None:
 def _copy(db: Database, table: str, row: dict[str, Any]) -> None:
     derived = {"labelers": {"excluded": 0}, "queries": {"answers": 0}, "labels": {"retracted_at": 0, "own": 0}}
     with contextlib.suppress(sqlite3.IntegrityError):  # what it refers to was lost
-        for name in filter(None, (row.get("labeler"), row.get("corrects"))):
+        for name in filter(None, map(row.get, ("labeler", "corrects", "participant"))):
             team.note_name(db, name)
         insert(db, table, **row | derived.get(table, {}))
 

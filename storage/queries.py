@@ -55,6 +55,12 @@ def get_query(db: Database, query_id: int) -> Query | None:
     return Query(*found[0]) if found else None
 
 
+def between(db: Database, first: int, second: int) -> Query | None:
+    """The oldest query on these two clips, in either order."""
+    sql = "SELECT min(id) FROM queries WHERE (left_clip, right_clip) IN (VALUES (?1, ?2), (?2, ?1))"
+    return get_query(db, scalar(db, sql, [first, second]) or 0)
+
+
 def pending(db: Database) -> list[Query]:
     """The queries that nobody has answered, oldest first."""
     sql = "SELECT id, left_clip, right_clip FROM queries WHERE answers < wanted AND answers = 0 ORDER BY id"
@@ -81,9 +87,10 @@ def withdraw_unanswered(db: Database) -> None:
 
 
 def withdraw_unheld(db: Database) -> None:
-    """The unanswered ones that no tab has a lease on."""
+    """The unanswered ones that nobody has in hand."""
     with transaction(db):
-        held = "SELECT query_id FROM leases WHERE expires_at > ?"
+        held = """SELECT query_id FROM leases WHERE expires_at > ?1
+                  UNION SELECT query_id FROM holds WHERE expires_at > ?1 AND query_id"""
         db.execute(f"UPDATE queries SET wanted = 0 WHERE wanted AND answers = 0 AND id NOT IN ({held})", [time.time()])
 
 

@@ -36,7 +36,7 @@ def start_again(
         queries.withdraw_unanswered(db)
         for table in OF_THE_AGENT:
             db.table(table).delete_where()
-        db.execute("DELETE FROM queries WHERE id NOT IN (SELECT query_id FROM labels)")
+        db.execute(f"DELETE FROM queries WHERE id NOT IN ({clips.KEPT_QUERIES})")
         db.execute("UPDATE queries SET forecast = NULL, held_out = NULL")
         unused = set(clips.every(db)) - set(clips.answered(db))
         for clip_id in unused:

@@ -4,11 +4,12 @@ import contextlib
 import json
 import logging
 from collections.abc import Mapping
+from operator import attrgetter
 from typing import Any
 
 from sqlite_utils import Database
 
-from rlhp.config.merging import flatten, merge, updated
+from rlhp.config.merging import flatten, merge, with_values_of
 from rlhp.config.schema import LIVE, Config
 from rlhp.storage import files
 from rlhp.storage.database import get_meta, set_meta
@@ -29,7 +30,7 @@ def store_commands(db: Database, given: Mapping[str, Any]) -> None:
 
 def note_synced(folder: RunFolder, config: Config) -> None:
     with contextlib.suppress(OSError):  # a folder that is read-only, or full, is not edited either
-        files.write(folder.path / SYNCED, json.dumps({key: getattr(config, key) for key in LIVE}).encode())
+        files.write(folder.path / SYNCED, json.dumps({key: attrgetter(key)(config) for key in LIVE}).encode())
 
 
 def pulled(folder: RunFolder, ours: Database, copy: RunFolder, theirs: Database) -> Config:
@@ -39,8 +40,8 @@ def pulled(folder: RunFolder, ours: Database, copy: RunFolder, theirs: Database)
         synced = json.loads((folder.path / SYNCED).read_bytes())
     except (FileNotFoundError, ValueError):
         synced = {}
-    edited = {key: getattr(here, key) for key, value in synced.items() if getattr(here, key) != value}
-    config = updated(there, edited)
+    edited = [key for key, value in synced.items() if attrgetter(key)(here) != value]
+    config = with_values_of(there, here, edited)
     before, after = flatten(here), flatten(config)
     if changed := [key for key in before if before[key] != after[key]]:
         log.warning("The copy's settings take the place of this run's: %s.", ", ".join(changed))

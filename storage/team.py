@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from sqlite_utils import Database
 
-from rlhp.storage.database import insert, rows, scalar, transaction
+from rlhp.reliability import Reliability
+from rlhp.storage.database import get_meta, insert, rows, scalar, set_meta, transaction
 from rlhp.storage.history import SAME_MOMENT, Decision
 
 
@@ -56,15 +57,17 @@ def decisions(db: Database) -> list[tuple[str, Decision]]:
 
 
 def add_decisions(db: Database, made: Iterable[tuple[str, Decision]]) -> None:
-    """Store those that the run lacks, and let the latest on each labeler hold."""
+    """Store those that the run lacks, and let the latest on each labeler hold. Whoever has withdrawn stays out."""
     with transaction(db):
         known = set(decisions(db))
         for name, one in made:
             if (name, one) not in known:
                 note_name(db, name)
                 insert(db, "decisions", labeler=name, keeps=one.keeps, by=one.by, at=one.at)
+        gone = {name for (name,) in db.execute("SELECT participant FROM study_events WHERE event = 'withdrew'")}
         for name, one in dict(decisions(db)).items():
-            db.execute("UPDATE labelers SET excluded = ?2 WHERE name = ?1 AND excluded != ?2", [name, not one.keeps])
+            sql = "UPDATE labelers SET excluded = ?2 WHERE name = ?1 AND excluded != ?2"
+            db.execute(sql, [name, name in gone or not one.keeps])
 
 
 def has_say_here(db: Database, name: str) -> bool:
@@ -81,6 +84,20 @@ def training_counts(db: Database) -> dict[str, int]:
 def names(db: Database) -> list[str]:
     sql = "SELECT name FROM labelers WHERE EXISTS (SELECT 1 FROM labels WHERE labeler = name) ORDER BY name"
     return [name for (name,) in db.execute(sql).fetchall()]
+
+
+def every_name(db: Database) -> list[str]:
+    return [name for (name,) in db.execute("SELECT name FROM labelers ORDER BY rowid").fetchall()]
+
+
+def reliabilities(db: Database) -> dict[str, Reliability]:
+    """As the last fit found them."""
+    return {name: Reliability(**one) for name, one in get_meta(db, "reliability", {}).items()}
+
+
+def store_reliabilities(db: Database, found: dict[str, Reliability]) -> None:
+    if found != reliabilities(db):
+        set_meta(db, "reliability", {name: vars(one) for name, one in found.items()})
 
 
 def labelers(db: Database) -> list[Labeler]:

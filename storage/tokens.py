@@ -10,7 +10,8 @@ from rlhp.storage.folder import RunFolder
 
 Role: TypeAlias = Literal["owner", "labeler"]
 ROLES: tuple[Role, ...] = ("owner", "labeler")
-SECRETS = (*ROLES, "signing")
+LINKS = (*ROLES, "study")
+SECRETS = (*LINKS, "signing")
 FILE = "tokens.json"
 
 
@@ -20,7 +21,7 @@ def read_tokens(folder: RunFolder) -> dict[Role, str]:
     return {role: stored[role] for role in ROLES}
 
 
-def renew_tokens(folder: RunFolder, roles: tuple[Role, ...] = ROLES) -> None:
+def renew_tokens(folder: RunFolder, roles: tuple[str, ...] = LINKS) -> None:
     with files.lock(folder.path / ".tokens.lock"):
         stored, place = _stored(folder), _place_of(folder)
         # A folder that was moved keeps its inode, and one on another mount its path. A copy has neither.
@@ -28,6 +29,15 @@ def renew_tokens(folder: RunFolder, roles: tuple[Role, ...] = ROLES) -> None:
         kept = {key: one for key, one in stored.items() if isinstance(one, str) and key not in roles and not copied}
         renewed = {key: kept.get(key) or secrets.token_hex(16) for key in SECRETS}
         files.write(folder.path / FILE, json.dumps(renewed | place).encode(), private=True)
+
+
+def study_token(folder: RunFolder) -> str:
+    """Of the participants' link, which is public. It has no role in the page."""
+    return str(_read(folder)["study"])
+
+
+def preview_token(folder: RunFolder) -> str:
+    return signature(folder, "preview", read_tokens(folder)["owner"])
 
 
 def role_of(folder: RunFolder, token: str) -> Role | None:

@@ -15,13 +15,13 @@ class Output:
     def __init__(self) -> None:
         self._handle: Any = None
 
-    def show(self, shown: Any, *, raw: bool = False) -> None:
+    def show(self, shown: Any, *, raw: bool = False, metadata: Any = None) -> None:
         from IPython.display import display
 
         if self._handle is None:
-            self._handle = display(shown, raw=raw, display_id=True)
+            self._handle = display(shown, raw=raw, metadata=metadata, display_id=True)
         else:
-            self._handle.update(shown, raw=raw)
+            self._handle.update(shown, raw=raw, metadata=metadata)
 
     def show_html(self, body: str, *, plain: str) -> None:
         wrapped = f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'  # a $ in someone's text is no formula

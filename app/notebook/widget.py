@@ -100,7 +100,8 @@ class WidgetView:
         widget.on_msg(self._receive)
         bundle = widget._repr_mimebundle_()
         assert bundle is not None
-        self._output.show(bundle[0] | {"text/plain": "rlhp is starting its player."}, raw=True)
+        data, metadata = bundle  # Colab finds its widget manager in the metadata
+        self._output.show(data | {"text/plain": "rlhp is starting its player."}, raw=True, metadata=metadata)
         return widget
 
     def _listen(self, seconds: float = 0) -> Action | None:

@@ -7,15 +7,15 @@ cookies are for that path alone: no other server is ever asked for it.
 import hashlib
 import re
 import secrets
-import socket
 from collections.abc import Iterable, Mapping
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import quote, urlencode
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from rlhp.app.server.hosts import Hosts
 from rlhp.app.server.places import Access, FindPlace, Place
 
 PREFIX = re.compile(r"/~[0-9a-f]{12}(?=/|$)")
@@ -33,7 +33,9 @@ ANOTHER_RUN = "This address now serves another run."
 NO_RUN = "There is no run at this address. It may have been moved or deleted, or be damaged."
 # For an address that was typed with no token. Unlike a cookie, what connection.js has stored stays with this port.
 COME_BACK = """<!doctype html><meta name="viewport" content="width=device-width"><p>{}</p><script>
-if (localStorage.rlhpPrefix) location.replace(localStorage.rlhpPrefix + location.pathname + location.search);
+const prefix = localStorage.rlhpPrefix, root = prefix?.slice(0, prefix.lastIndexOf("/~"));
+if (prefix && location.pathname.startsWith(root))
+  location.replace(prefix + location.pathname.slice(root.length) + location.search);
 </script>"""
 
 
@@ -52,11 +54,19 @@ def access_to(place: Place, prefix: str, cookies: Mapping[str, str], in_link: st
     return access and access._replace(browser=secret and digest_of(secret))
 
 
-def _opening(request: HTTPConnection, prefix: str, own_prefix: str, path: str) -> Response:
+def _relative(request: HTTPConnection, address: str) -> str:
+    """From the request's address to one on this server, whatever path a proxy has put before both."""
+    received = request.scope["path"]
+    if not received:  # the proxy's own path, with no slash at its end
+        return f"./{request.scope['raw_path'].decode().rpartition('/')[2]}{address}"
+    return "./" + "../" * (received.count("/") - 1) + address[1:]
+
+
+def _opening(request: HTTPConnection, prefix: str, own_prefix: str, path: str, roots: Iterable[str]) -> Response:
     """Lead a link on to its prefix. Only there are the cookies sent, so only there can a missing one be made."""
     query = [item for item in request.query_params.multi_items() if item[0] != "token" or prefix != own_prefix]
     address = f"{own_prefix}{quote(path)}?{urlencode(query)}".removesuffix("?")
-    response = RedirectResponse(address, headers=HEADERS | {"Cache-Control": "no-store"})
+    response = RedirectResponse(_relative(request, address), headers=HEADERS | {"Cache-Control": "no-store"})
     if prefix == own_prefix:
         token, browser = _cookie_names(prefix)
         secure = request.headers.get("x-forwarded-proto") == "https"
@@ -64,21 +74,19 @@ def _opening(request: HTTPConnection, prefix: str, own_prefix: str, path: str) -
             (token, request.query_params["token"], TOKEN_SECONDS),
             (browser, request.cookies.get(browser) or secrets.token_hex(16), BROWSER_SECONDS),
         ):
-            response.set_cookie(name, value, seconds, path=prefix, secure=secure, httponly=True)
+            for root in roots:
+                response.set_cookie(name, value, seconds, path=root + prefix, secure=secure, httponly=True)
     return response
 
 
 class AuthMiddleware:
-    """`host` is the address that the page is shared on, and `allowed` holds further names, such as a proxy's.
+    """What comes after it sees the address without its prefix and base, and finds `place` and `access` in the scope.
 
-    What comes after it sees the address without its prefix and base, and finds `place` and `access` in the scope.
+    A request under /study/ goes to `study_app` and nowhere else. That checks its own token.
     """
 
-    def __init__(self, app: ASGIApp, *, find_place: FindPlace, host: str | None, allowed: Iterable[str]) -> None:
-        self._app, self._find_place = app, find_place
-        self._proxies = [urlsplit(f"//{name.split('//')[-1].lower()}") for name in allowed]
-        self._names = {"localhost", "127.0.0.1", "::1", *(proxy.hostname for proxy in self._proxies)}
-        self._names |= {host.lower(), socket.gethostname().lower()} if host else set()
+    def __init__(self, app: ASGIApp, *, find_place: FindPlace, hosts: Hosts, study_app: ASGIApp) -> None:
+        self._app, self._find_place, self._hosts, self._study_app = app, find_place, hosts, study_app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -89,8 +97,9 @@ class AuthMiddleware:
                 return await send({"type": "websocket.close", "code": 1008})
             await PlainTextResponse(reason, status, HEADERS)(scope, receive, send)
 
+        scope["path"] = self._hosts.without_root(scope["path"])
         request = HTTPConnection(scope)
-        if foreign := self._foreign(request):
+        if foreign := self._hosts.foreign(request):
             return await refuse(foreign, 403)
         prefix = found[0] if (found := PREFIX.match(scope["path"])) else ""
         path = scope["path"].removeprefix(prefix)
@@ -101,15 +110,20 @@ class AuthMiddleware:
             return await refuse(ANOTHER_RUN, 409)
         in_link, is_visit = request.query_params.get("token", ""), "text/html" in request.headers.get("accept", "")
         path = path.removeprefix(place.base)
+        if path.startswith("/study/") and not prefix and scope["type"] == "http":
+            return await self._study_app({**scope, "place": place, "path": path}, receive, send)
         if (access := access_to(place, prefix, request.cookies, in_link)) is None:
             if is_visit and not prefix and scope["type"] == "http":
                 return await HTMLResponse(COME_BACK.format(NO_TOKEN), 403, HEADERS)(scope, receive, send)
             return await refuse(NO_TOKEN, 403)
         if scope["type"] == "http" and is_visit and place.access(in_link):
-            opening = _opening(request, prefix, place.prefix_for(access), place.base + (path or "/"))
+            opening = _opening(
+                request, prefix, place.prefix_for(access), place.base + (path or "/"), self._hosts.roots(request)
+            )
             return await opening(scope, receive, send)
         if scope["type"] == "http" and not path:  # Streamlit's own addresses are relative
-            return await RedirectResponse(f"{prefix}{place.base}/?{request.url.query}")(scope, receive, send)
+            onward = _relative(request, f"{prefix}{place.base}/?{request.url.query}")
+            return await RedirectResponse(onward)(scope, receive, send)
         scope.update(place=place, access=access, path=path, raw_path=quote(path).encode())
         MutableHeaders(scope=scope).update({PREFIX_HEADER: prefix, BASE_HEADER: f"{place.base}/"})
 
@@ -130,17 +144,3 @@ class AuthMiddleware:
             return message
 
         await self._app(scope, receive_while_valid, send_marked)
-
-    def _foreign(self, request: HTTPConnection) -> str | None:
-        """Why the request comes from, or is meant for, another site; None if it does not."""
-        host, origin = request.headers.get("host", "").lower(), request.headers.get("origin")
-        try:
-            name, source = urlsplit(f"//{host}").hostname, urlsplit((origin or "").lower())
-        except ValueError:
-            return "The Host or Origin header is malformed."
-        reached_at = (request.scope.get("server") or [None])[0]
-        if not name or name not in self._names | {reached_at}:
-            return "This server does not answer to that host name. Its owner can add it with --allow-host."
-        # A proxy may put its upstream's address in Host. A name that was allowed with no port stands for any.
-        proxied = any(proxy.netloc in (source.netloc, source.hostname) for proxy in self._proxies if proxy.netloc)
-        return None if origin is None or source.netloc == host or proxied else "Requests from other sites are refused."

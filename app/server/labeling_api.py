@@ -15,12 +15,11 @@ from rlhp.storage.database import transaction
 from rlhp.storage.folder import RunFolder
 from rlhp.storage.queries import Query
 from rlhp.storage.videos import Videos
-from rlhp.types import Choice
+from rlhp.types import OTHER_SIDE, Choice
 from rlhp.wording.progress import advice, for_player
 
 PAIRS_HELD = 2  # one on screen, one preloaded
 UNDO_DEPTH = 50
-OTHER_SIDE: dict[Choice, Choice] = {"left": "right", "right": "left"}
 RowId = Annotated[int, Field(ge=1, lt=2**53)]
 Key = Annotated[str, Field(min_length=1, max_length=64)]
 
@@ -110,7 +109,7 @@ def _apply(db: Database, name: str, action: AnswerAction | UndoAction, access: A
     if action.pair not in keys:
         return {"refused": "That pair is not in this copy of the run. The answer waits for its own.", "waits": True}
     swapped = action.pair != keys[0]
-    choice = OTHER_SIDE.get(action.choice, action.choice) if swapped else action.choice
+    choice = OTHER_SIDE[action.choice] if swapped else action.choice
     stored = labels.add_label(
         db, action.query, name, choice, seconds=action.seconds, receipt=action.receipt, swapped=swapped
     )

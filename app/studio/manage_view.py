@@ -8,11 +8,11 @@ from rlhp.app.studio import commands, downloads
 from rlhp.app.studio.jobs import Job, path_argument
 from rlhp.app.studio.new_run_view import MOST_LABELS
 from rlhp.app.studio.summaries import Summary, summarise
-from rlhp.app.studio.widgets import ask_name, begin, link, problem, show_command
+from rlhp.app.studio.widgets import ask_name, begin, go, link, problem, show_command
 from rlhp.app.studio.workspace import Workspace, key_of
 from rlhp.app.views import folders
 from rlhp.app.views.viewer import Viewer, ago, literal
-from rlhp.config.derived import label_budget
+from rlhp.config.derived import QUOTA, is_study, label_budget
 from rlhp.config.rules import is_python_object
 from rlhp.config.schema import env_name
 from rlhp.kinds import kind_of
@@ -34,6 +34,7 @@ def show_manage(workspace: Workspace, viewer: Viewer) -> None:
         "Download": _show_download,
         "Branch": _show_branch,
         "Add a folder": _show_adding,
+        "Study": _show_study,
     }
     sections = [(title, controls[title]) for title in viewer.offers.controls]
     if summary.has_agent:
@@ -150,6 +151,16 @@ def _show_branch(workspace: Workspace, viewer: Viewer, name: str) -> None:
     with viewer.folder.connect() as db:
         wanted = commands.branch(name, new or "-", db, config, seed=seed, more=more, steps=steps)
     begin(workspace, "Branch", new, wanted, key="branch")
+
+
+def _show_study(_: Workspace, viewer: Viewer, __: str) -> None:
+    st.caption("Have recruited people answer, by one link, with consent, a quota and attention checks.")
+    if is_study(viewer.folder.read_config()):
+        link("Open the study", f"{viewer.place.base}/the-study")
+    elif st.button("Set up a study"):
+        with viewer.folder.connect() as db:
+            settings.edit(viewer.folder, db, {"study": {"quota": QUOTA}})
+        go(f"{viewer.place.base}/the-study")
 
 
 def _show_compare(workspace: Workspace, viewer: Viewer, name: str) -> None:

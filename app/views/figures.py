@@ -1,40 +1,13 @@
-"""The statistics that the Team and Progress views show."""
+"""The statistics that the Progress view shows."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from rlhp.accuracy import wilson_interval
 
-Answers = Sequence[Mapping[str, str]]  # for each query, each labeler's choice
 MOST_POINTS = 200
 ACCURACY_WINDOW = 30
-
-
-def krippendorff_alpha(shared: Answers) -> float | None:
-    """For nominal data: 1 is full agreement and 0 is chance. None where it is undefined."""
-    units = [Counter(answers.values()) for answers in shared if len(answers) > 1]
-    overall = sum(units, Counter())
-
-    def unlike_pairs(counts: Counter[str]) -> float:
-        return (counts.total() ** 2 - sum(count**2 for count in counts.values())) / (counts.total() - 1)
-
-    if len(overall) < 2:
-        return None
-    return 1 - sum(map(unlike_pairs, units)) / unlike_pairs(overall)
-
-
-def agreement(shared: Answers, name: str) -> tuple[int, int]:
-    """How often others chose as this labeler did, and out of how many comparisons."""
-    same = [
-        choice == answers[name]
-        for answers in shared
-        if name in answers
-        for other, choice in answers.items()
-        if other != name
-    ]
-    return sum(same), len(same)
 
 
 def spread_out(count: int) -> list[int]:

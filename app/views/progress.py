@@ -10,7 +10,6 @@ from rlhp.app.views.charts import Spec, accuracy_chart, labels_chart, return_cha
 from rlhp.app.views.findings import show_findings
 from rlhp.app.views.viewer import Viewer, literal, mount
 from rlhp.config.derived import label_budget
-from rlhp.config.schema import LIVE
 from rlhp.errors import InputError
 from rlhp.runs import settings
 from rlhp.storage import labels, rounds, team
@@ -18,6 +17,7 @@ from rlhp.storage.basis import growth
 from rlhp.storage.videos import Videos
 from rlhp.wording.progress import advice, standing, tally
 
+EDITED = ("task", "labels", "steps")
 OUTCOME_SECONDS = 15  # for which the outcome of a save outlasts redraws
 
 
@@ -35,7 +35,7 @@ def _what_there_is_to_show(viewer: Viewer, db: Database) -> object:
     """The whole view is drawn again when this changes."""
     config = viewer.folder.read_config()
     stages = [stage.showcase for stage in Videos(viewer.folder).stages(db)]
-    return stages, rounds.highlights(db), [getattr(config, key) for key in LIVE]
+    return stages, rounds.highlights(db), [getattr(config, key) for key in EDITED]
 
 
 @st.fragment(run_every=2)
@@ -79,7 +79,7 @@ def _set_paused(viewer: Viewer, paused: bool) -> None:
 
 def show_settings(viewer: Viewer, *, steps: bool = True) -> None:
     config, state = viewer.folder.read_config(), st.session_state
-    for key in LIVE:  # a field is filled anew only when its stored value changes, so that typing is not lost
+    for key in EDITED:  # a field is filled anew only when its stored value changes, so that typing is not lost
         if f"edit-{key}" not in state or state.get(f"stored-{key}") != getattr(config, key):
             state[f"edit-{key}"] = state[f"stored-{key}"] = getattr(config, key)
     with st.expander("Instructions and budgets"), st.form("settings", border=False):
@@ -97,7 +97,7 @@ def show_settings(viewer: Viewer, *, steps: bool = True) -> None:
 def _save(viewer: Viewer) -> None:
     """Only what was edited: the trainer or another tab may have changed the rest since the form was drawn."""
     state, folder = st.session_state, viewer.folder
-    edited = {key: state[f"edit-{key}"] for key in LIVE if state[f"edit-{key}"] != state[f"stored-{key}"]}
+    edited = {key: state[f"edit-{key}"] for key in EDITED if state[f"edit-{key}"] != state[f"stored-{key}"]}
     try:
         with folder.connect() as db:
             settings.edit(folder, db, edited)

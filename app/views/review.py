@@ -7,8 +7,10 @@ from typing import Any
 import streamlit as st
 
 from rlhp.app.views.marks_review import show_marks
+from rlhp.app.views.study import offer_for_study
 from rlhp.app.views.viewer import Viewer, ago, literal, mount, show_if_out_of_date
-from rlhp.storage import catalog, clips, history, marks, review, team
+from rlhp.config.derived import is_study
+from rlhp.storage import catalog, clips, history, marks, participants, review, team
 from rlhp.storage.history import Label
 from rlhp.storage.review import Counts, Entry, Filter, Kind
 from rlhp.types import CHOICES, Choice
@@ -101,6 +103,11 @@ def _show_entry(viewer: Viewer, entry: Entry, view: list[dict[str, Any]]) -> Non
                     on_click=None if label.choice == choice else _revise,
                     args=(viewer, entry, choice),
                 )
+    with viewer.folder.connect() as db:
+        if reason := participants.reason_for(db, entry.query_id, entry.subject):
+            literal(f"Their reason: {reason}", faint=True)
+    if viewer.owner and entry.live and label.choice != "skip" and is_study(viewer.folder.read_config()):
+        offer_for_study(viewer, entry.query_id, label)
     for one in entry.history if len(entry.history) > 1 or label.decisions else ():
         with st.container(horizontal=True, vertical_alignment="center"):
             is_live = entry.live and one.id == entry.id

@@ -14,8 +14,10 @@ from rlhp.app.views.result import show_result
 from rlhp.app.views.review import show_review
 from rlhp.app.views.reward import show_reward
 from rlhp.app.views.steer import show_steer
+from rlhp.app.views.study import show_study
 from rlhp.app.views.team import show_team
 from rlhp.app.views.viewer import Viewer, mount
+from rlhp.config.derived import is_study
 from rlhp.errors import InputError
 from rlhp.storage import identity
 from rlhp.storage.tokens import personal_key, same_secret
@@ -28,6 +30,7 @@ OWNERS_VIEWS: dict[str, View] = {
     "Ranking": show_ranking,
     "Result": show_result,
     "Team": show_team,
+    "Study": show_study,
 }
 
 
@@ -43,7 +46,7 @@ def show_run(
     """The studio adds its views, and a way to start the trainer."""
     owner = access.role == "owner"
     with place.folder.connect() as db:
-        offers = offers_of(db, place.folder.read_config())
+        offers = offers_of(db, config := place.folder.read_config())
     blind = offers.blind and not owner
     st.set_page_config(page_title=f"{'Comparison' if blind else place.folder.path.name} · rlhp")
     back = _how_to_come_back(place, offers) if owner else None
@@ -58,12 +61,14 @@ def show_run(
         mount("label", {"run": place.identity, **who, "marks": viewer.marks}, key="label")
 
     def page(title: str, view: View) -> "st.navigation.page.StreamlitPage":  # type: ignore[name-defined]
-        path = title.lower().replace(" ", "-")
+        path = "the-study" if view is show_study else title.lower().replace(" ", "-")  # /study is the participants'
         return st.Page(lambda: view(viewer) if name else None, title=title, url_path=path, default=view is show_label)
 
     views: dict[str, View] = {"Label": show_label, "Review": show_review}
     if owner:
-        views |= {title: OWNERS_VIEWS[title] for title in (*offers.views, "Team")} | dict(managing or {})
+        views |= {
+            title: OWNERS_VIEWS[title] for title in (*offers.views, "Team", *["Study"] * is_study(config))
+        } | dict(managing or {})
     st.navigation([page(*one) for one in views.items()], position="top").run()
 
 

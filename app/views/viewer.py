@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import urlsplit
 
 import streamlit as st
 from sqlite_utils import Database
@@ -24,7 +25,7 @@ UNSEEN = '<div class="unseen"></div>'
 # The modules come through a route, so that they can import each other without a build step.
 MOUNT = """
 export default function ({ parentElement, data, setTriggerValue }) {
-  const base = location.pathname.match(/^[/]~[^/]+(?:[/]runs[/][^/]+)?/) ?? "";
+  const base = location.pathname.match(/^.*?[/]~[0-9a-f]{12}(?=[/]|$)(?:[/]runs[/][^/]+)?/) ?? "";
   const loading = import(new URL(`${base}/studio/web/MODULE.js`, location.origin));
   const shown = JSON.stringify(data);
   const root = parentElement.querySelector(".root, .unseen");
@@ -75,7 +76,19 @@ class Viewer:
 
 def address(path: str) -> str:
     """Of a path on this server, for this browser."""
-    return st.context.headers[PREFIX_HEADER] + path
+    return _root() + st.context.headers[PREFIX_HEADER] + path
+
+
+def public_address(viewer: Viewer, path: str) -> str:
+    """A whole link to one of the run's paths, for others, by the way that this browser has come."""
+    here = urlsplit(st.context.url or "")
+    return f"{here.scheme}://{here.netloc}{_root()}{viewer.place.base}{path}"
+
+
+def _root() -> str:
+    """The path that a proxy serves us under."""
+    prefix = st.context.headers[PREFIX_HEADER]
+    return urlsplit(st.context.url or "").path.rpartition(prefix)[0] if prefix else ""
 
 
 @functools.cache

@@ -51,7 +51,7 @@ export function mount(_, data) {
   else report({ kind: "elsewhere" });
   if (!watching) watch();
   try {
-    localStorage.rlhpPrefix = base.split("/runs/")[0]; // for an address that is typed with no token
+    localStorage.rlhpPrefix = base.replace(/(\/~[0-9a-f]{12})\/runs\/.*/, "$1"); // for an address that is typed with no token
   } catch {
     // The whole link is then needed each time.
   }

@@ -58,6 +58,7 @@ const isOpen = (menu) => CSS.supports("selector(:open)") && menu.matches(":open"
  *
  * `onAnswer(choice, seconds)` is called at most once for each `show`. `onUndo()` returns whether it took an answer back,
  * or else the words to say. With `ownsPage`, keys count wherever the focus is; without, only while it is inside `root`.
+ * `without` lists actions that it does not offer. `objection()` may give a reason not to take an answer yet.
  */
 export class Player {
   shown = null; // the pair on screen: { id, clips: [{ ends, task }], synced }
@@ -67,10 +68,11 @@ export class Player {
   #giveBackKeys;
   #closing = new AbortController();
 
-  constructor(root, { onAnswer, onUndo, ownsPage }) {
+  constructor(root, { onAnswer, onUndo, ownsPage, without = [], objection = () => null }) {
     const element = root.querySelector(".player");
     element.innerHTML = TEMPLATE;
-    Object.assign(this, { root, element, onAnswer, onUndo, find: (selector) => element.querySelector(selector) });
+    Object.assign(this, { root, element, onAnswer, onUndo, without, objection, find: (selector) => element.querySelector(selector) });
+    for (const action of without) this.find(`[data-action="${action}"]`).remove();
     this.sides = [...element.querySelectorAll(".side")];
     this.scrubber = this.find("input");
     this.speed = this.find("select");
@@ -133,6 +135,7 @@ export class Player {
     if (!synced) return this.say("Not counted: there is no pair on screen.", true, action);
     if (action === "replay") return synced.restart();
     if (action === "pause") return synced.paused ? synced.play() : synced.pause();
+    if (this.objection()) return this.say(this.objection(), true, action);
     if (performance.now() < this.#seenFrom) return this.say("Not counted: too quick. Watch this pair first.", true, action);
     this.say(SAID[action], false, action);
     if (this.find(".task").matches(":focus")) this.#giveBackKeys(this.find(".task"));
@@ -143,7 +146,7 @@ export class Player {
   #onKey(event) {
     const target = event.composedPath()[0];
     const action = KEYS[event.key?.length === 1 ? event.key.toLowerCase() : event.key];
-    if (!action || event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+    if (!action || this.without.includes(action) || event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
     if (this.#belongsTo(target, event.key)) return;
     event.preventDefault();
     event.stopImmediatePropagation(); // Streamlit and JupyterLab have uses of their own for these keys
@@ -154,9 +157,10 @@ export class Player {
   #belongsTo(target, key) {
     // A menu that was closed with no change keeps the focus and sends no event, so it gets only the key that opens it.
     if (target === this.speed) return key === " " || isOpen(target);
+    if (target.closest?.("dialog[open]:modal")) return true;
     if (target === this.scrubber) return key.startsWith("Arrow");
     if (target === this.find(".task")) return [" ", "ArrowUp", "ArrowDown"].includes(key); // someone who reads it scrolls
-    return target.isContentEditable || target.matches?.(key === " " ? "input, textarea, select, button" : "input, textarea, select");
+    return target.isContentEditable || target.matches?.(key === " " ? "input, textarea, select, button, summary" : "input, textarea, select");
   }
 
   #listen(ownsPage) {

@@ -128,11 +128,17 @@ def export(
     folder: Annotated[
         Path, typer.Argument(metavar="DIR", help="A new folder, or an earlier export of this run.", show_default=False)
     ],
+    anonymous: Annotated[
+        bool, typer.Option("--anonymous", help="Replace every labeler's id or name. The key stays in the run's folder.")
+    ] = False,
 ) -> None:
     """Write out the policy, the reward, the labels and a reel, or the episodes' scores."""
     from rlhp.commands import exporting
+    from rlhp.exchange.pseudonyms import KEY
 
-    typer.echo(f"Exported to {folder}: {', '.join(exporting.export(run, folder, track=track))}")
+    typer.echo(f"Exported to {folder}: {', '.join(exporting.export(run, folder, anonymous=anonymous, track=track))}")
+    if anonymous:
+        typer.echo(f"The key is {run / KEY}. Keep it to yourself, and read any reasons before you publish them.")
 
 
 def push(run: RunPath, url: Url) -> None:

@@ -64,8 +64,9 @@ class Terminal(contextlib.AbstractContextManager["Terminal"]):
         self._live.update(Text(), refresh=True)
         self._live.stop()
         for role, link in links.items():
-            typer.echo(LINK_TITLES[role] if len(links) > 1 else "Open this link to label:", err=True)
-            typer.echo(link)
+            if role in LINK_TITLES:
+                typer.echo(LINK_TITLES[role] if len(links) > 1 else "Open this link to label:", err=True)
+            typer.echo(link if role in LINK_TITLES else f"Participants: {link}")
 
     def show_progress(self, progress: Progress) -> None:
         self.last = progress

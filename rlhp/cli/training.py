@@ -23,7 +23,7 @@ Port = Annotated[
     typer.Option(metavar="P", min=0, max=65535, help="By default, the run's last, or the first free from 8501."),
 ]
 AllowHost = Annotated[
-    list[str] | None, typer.Option(metavar="NAME", help="A further name that the page answers to, such as a proxy's.")
+    list[str] | None, typer.Option(metavar="NAME", help="A proxy's name or URL, with any path. It may start with *.")
 ]
 NoOpen = Annotated[bool, typer.Option("--no-open", help="Do not open a browser.")]
 

@@ -2,21 +2,26 @@
 
 import re
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tabulate import tabulate
 
 from rlhp.accuracy import in_words
 from rlhp.commands.status import Status
+from rlhp.comparing.result import Result
 from rlhp.config.merging import flatten
 from rlhp.config.rules import is_python_object
 from rlhp.config.schema import PARTS, Config, env_name
 from rlhp.exchange import exports, reward_file
+from rlhp.models.paths import source_name
 from rlhp.recordings import score_files
 from rlhp.storage.explanation import Explanation
+from rlhp.studies import report
 from rlhp.wording import explanation as words
 
+SIDES = "sides.csv"
+ANONYMOUS = "Ids and names are replaced by pseudonyms. Their key is with the run's owner, and not in this folder."
 CONTENTS = {
     exports.POLICY: "The agent, with its normalisation: `rlhp.load_policy(this_folder)`",
     exports.PLAIN_POLICY: "The same agent for SB3's `{agent}.load`, without rlhp. It takes raw observations",
@@ -29,6 +34,9 @@ CONTENTS = {
     score_files.DROP_SCRIPT: "Has LeRobot write a copy of the data set without them. It names the data set's folder",
     exports.VERDICTS: "Each verdict of keep or drop, with who gave it and when",
     exports.LABELS: "Each label, with who gave it and when",
+    report.PARTICIPANTS: "How each participant of the study did",
+    report.RESPONSES: "Each of their answers, with practice, checks and reasons",
+    SIDES: "For each pair, whether its `left_clip` is the first agent's",
     exports.HISTORY: "The answers that were changed, corrected or retracted",
     exports.MARKS: "The stretches that were marked as good or bad",
     exports.CLIPS: "The labelled and marked clips' arrays",
@@ -59,6 +67,17 @@ def reward_section(found: Explanation | None, no_source: str | None) -> str:
     return "\n\n".join(filter(None, [terms, no_source and f"There is no `{reward_file.NAME}`, since {no_source}."]))
 
 
+def comparison_facts(found: Result) -> dict[str, str]:
+    first, second = (source_name(one.name) for one in (found.agents.first, found.agents.second))
+    rate = "unknown" if found.win_rate is None else "{:.0%} ({:.0%} to {:.0%})".format(found.win_rate, *found.interval)
+    return {"Agents": f"{first} (the first) against {second}", "Win rate": f"{rate}, for the first"}
+
+
+def study_section(facts: Mapping[str, str]) -> str:
+    lines = (textwrap.fill(f"{title + ':':<13}{one}", 110, subsequent_indent=" " * 13) for title, one in facts.items())
+    return _literal("\n".join(lines)) if facts else ""
+
+
 def write_card(
     into: Path,
     config: Config,
@@ -67,7 +86,7 @@ def write_card(
     labelers: Mapping[str, int],
     versions: Mapping[str, str],
     wrap: bool,
-    explained: str,
+    sections: Sequence[str],
 ) -> None:
     facts = {
         "Environment": env_name(config) or "none",
@@ -95,7 +114,7 @@ def write_card(
         _literal("\n".join(f"{title + ':':<13}{value}" for title, value in facts.items())),
         "Labels under the name `synthetic` came from a script, not from a person." if "synthetic" in labelers else "",
         f"The run was given its own {' and '.join(own)} in Python. That code is not in this folder." if own else "",
-        explained,
+        *sections,
         *(_literal(f"Finding: {textwrap.fill(one['text'], 100)}") for one in status["findings"]),
         "| File | What it is |\n|---|---|\n"
         + "\n".join(

@@ -14,8 +14,10 @@ from rlhp.agents.builtin import BuiltInPolicy
 from rlhp.agents.evaluation import actor_of
 from rlhp.agents.sb3_export import write_sb3_zip
 from rlhp.commands import reward_source
-from rlhp.commands.card import reward_section, write_card
+from rlhp.commands.card import ANONYMOUS, SIDES, comparison_facts, reward_section, study_section, write_card
 from rlhp.commands.status import read_status
+from rlhp.comparing.result import result
+from rlhp.config.derived import is_study
 from rlhp.config.merging import updated
 from rlhp.config.rules import is_python_object
 from rlhp.config.schema import Config
@@ -24,6 +26,8 @@ from rlhp.envs.factory import EnvFactory
 from rlhp.envs.sizing import clip_steps
 from rlhp.errors import InputError, RlhpError
 from rlhp.exchange import exports, reward_file
+from rlhp.exchange.pseudonyms import Names, salt_of
+from rlhp.exchange.tables import write_csv
 from rlhp.filming.renderer import Renderer
 from rlhp.filming.worker import Job, film_stages, showcase_steps
 from rlhp.models.checkpoints import Checkpoint
@@ -32,32 +36,44 @@ from rlhp.models.sources import RlhpSource
 from rlhp.recordings import score_files, scoring
 from rlhp.recordings.recorded import Recorded
 from rlhp.recordings.standing import is_current
-from rlhp.storage import catalog, clips, environment, explanation, files, ranking, rounds, team
+from rlhp.storage import (
+    catalog,
+    clips,
+    comparison,
+    environment,
+    explanation,
+    files,
+    participants,
+    ranking,
+    rounds,
+    team,
+)
 from rlhp.storage.database import snapshot_read
 from rlhp.storage.folder import RunFolder
 from rlhp.storage.kinds import stored_kind
+from rlhp.studies import report
 from rlhp.types import Clip, PathLike, Track, untracked
 from rlhp.video.reel import write_reel
 
 log = logging.getLogger(__name__)
 
 
-def export(run: PathLike, target: PathLike, *, track: Track = untracked) -> list[str]:
+def export(run: PathLike, target: PathLike, *, anonymous: bool = False, track: Track = untracked) -> list[str]:
     """Every file shows the run at one moment, even while it trains. Returns their names."""
-    folder = RunFolder.open(run)
-    config = folder.read_config()
+    config = (folder := RunFolder.open(run, or_comparison=True)).read_config()
+    with (folder := RunFolder.open(run, or_comparison=is_study(config))).connect() as db:
+        salt = salt_of(db) if anonymous else ""
     with (
         folder.connect() as db,
         exports.assembling(Path(target).expanduser(), environment.run_id(db)) as into,
         _with_scores(folder, db, config, into, track) as recorded,
     ):
-        own = RlhpSource.of_run(str(run), folder, db)
-        count, versions = (
-            exports.write_data(db, into, catalog.known(db) if recorded else None),
-            environment.stored_versions(db),
-        )
-        places = {key: source_name(place) for key in ("demos", "expert") if (place := getattr(config, key))}
-        RunFolder(into).write_config(updated(config, places))
+        own, names = RlhpSource.of_run(str(run), folder, db), Names.of(db, salt)
+        count = exports.write_data(db, into, catalog.known(db) if recorded else None, names)
+        RunFolder(into).write_config(public := _public(config, names))
+        if anonymous:
+            names.write_key(folder.path)
+            (into / score_files.DROP_SCRIPT).unlink(missing_ok=True)  # it has a path of this machine
         no_source = (
             "it ranks episodes by more than terms of your own"
             if recorded and not (into / reward_file.NAME).exists()
@@ -73,18 +89,31 @@ def export(run: PathLike, target: PathLike, *, track: Track = untracked) -> list
             wrap = _write_zip(own.with_policy, into / exports.PLAIN_POLICY)
             _write_reel(folder, db, config, own.with_policy, into)
         found = explanation.stored(db) if own.with_reward or recorded else None
-        said = reward_section(found, no_source)
-        write_card(
-            into,
-            config,
-            read_status(folder, db),
-            labelers=team.training_counts(db),
-            versions=versions,
-            wrap=wrap,
-            explained=said,
-        )
+        said = [reward_section(found, no_source), *_write_study(db, config, into, names)]
+        labelers = dict(sorted((names(name), count) for name, count in team.training_counts(db).items()))
+        status, versions = read_status(folder, db), environment.stored_versions(db)
+        write_card(into, public, status, labelers=labelers, versions=versions, wrap=wrap, sections=said)
         exports.write_manifest(db, into, labels=count)
         return sorted(path.name for path in into.iterdir())
+
+
+def _public(config: Config, names: Names) -> Config:
+    """Without this machine's paths, or the link that tells a platform that someone has finished."""
+    places = {key: source_name(place) for key in ("demos", "expert") if (place := getattr(config, key))}
+    study = {"pairs": config.study.pairs and source_name(config.study.pairs), "finish_url": None}
+    study["consent"] = names.within(config.study.consent)
+    return updated(config, places | {"task": names.within(config.task), "study": study})
+
+
+def _write_study(db: Database, config: Config, into: Path, names: Names) -> list[str]:
+    """Returns its parts of the card."""
+    facts = report.facts(db, config.study) if participants.count(db) else {}
+    if facts:
+        report.write_tables(db, into, names)
+    if comparison.stored(db):
+        write_csv(into / SIDES, ("query_id", "first_is_left"), comparison.sides(db))
+        facts |= comparison_facts(result(db))
+    return [study_section(facts), ANONYMOUS * names.are_hidden]
 
 
 @contextlib.contextmanager

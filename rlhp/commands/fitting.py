@@ -25,6 +25,7 @@ from rlhp.storage.folder import RunFolder
 from rlhp.teaching.algorithms.automatic import AutomaticPairs
 from rlhp.teaching.algorithms.datasets import EncodedClips
 from rlhp.teaching.algorithms.highlights import store_explanation
+from rlhp.teaching.algorithms.weighed_fit import WeighedFit
 from rlhp.teaching.memory import need_to_fit
 from rlhp.teaching.reading import require_readable, stored_spaces
 from rlhp.types import PathLike, prefixed
@@ -96,7 +97,7 @@ def _fit_and_keep(folder: RunFolder, db: Database, config: Config, *, basis: str
     encoded = EncodedClips(db, (net := make_reward(env_spaces, config.reward, seed=config.seed, names=names)).encode)
     given = labels.training_set(db)
     automatic = AutomaticPairs(db, env_spaces, seed=config.seed).unopposed(episodes.automatic_pairs(db), given)
-    net.fit(encoded.dataset(given, automatic, marks.training_set(db)))
+    WeighedFit(db, net, encoded)(given, automatic, marks.training_set(db))
     about = {"steps": 0, "after_round": last.number if last else 0, "names": names}
     Checkpoint.of(env_spaces, config, prefixed("reward", net.state_dict()), **about).write(folder.fitted_reward)
     store_explanation(db, net, encoded, config, names, basis=basis)

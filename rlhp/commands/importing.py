@@ -43,6 +43,7 @@ from rlhp.storage import (
     files,
     history,
     labels,
+    participants,
     rounds,
     team,
     transfer,
@@ -79,6 +80,7 @@ class ImportedData:
     excluded: set[str] = field(default_factory=set)  # the labelers who are left out there
     run: str | None = None  # a run's id, with its decisions on labelers
     decisions: Sequence[tuple[str, Decision]] = ()
+    withdrawn: set[str] = field(default_factory=set)  # from its study. Their answers go into no other run
     datasets: list[Dataset] = field(default_factory=list)
     features: Iterable[FeatureRow] = ()
     marked: Sequence[Marked] = ()
@@ -266,6 +268,7 @@ def _from_run(source: RunFolder, stack: contextlib.ExitStack) -> ImportedData:
         team.excluded(db),
         environment.run_id(db),
         team.decisions(db),
+        participants.withdrawn(db),
         list(catalog.datasets(db).values()),
         features.rows_of(db),
         transfer.everything_marked(db),
@@ -337,10 +340,11 @@ def _store(db: Database, data: ImportedData, tally: Tally, *, retrying: bool) ->
     features.add_rows(db, data.features)
     tally.terms += data.terms
     tally.verdicts += verdicts.merge(db, data.verdicts)
-    answers = transfer.store_clips(db, data.given)
+    gone = set() if data.run == environment.run_id(db) else data.withdrawn
+    answers = transfer.store_clips(db, (one for one in data.given if one.labels[0].subject not in gone))
     if data.run == environment.run_id(db):
         team.add_decisions(db, data.decisions)
-    for name in sorted(data.excluded - team.excluded(db)):
+    for name in sorted(data.excluded - gone - team.excluded(db)):
         if team.has_say_here(db, name):  # a name such as "owner" may be someone else's there
             log.warning("%s is left out in %s, but counts in this run. The Team view can change that.", name, data.path)
         else:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rlhp.app.launch import PageOptions
+from rlhp.commands.study_table import with_table
 from rlhp.config.merging import named_in
 from rlhp.config.schema import LIVE, Config
 from rlhp.errors import InputError
@@ -36,7 +37,7 @@ def label(path: PathLike, settings: Mapping[str, Any], console: Console, *, new_
     config = folder.read_config()  # a broken file is better reported here than in the browser
     with folder.connect() as db:
         require_sound(db, folder.database)
-    recorded = _recorded(folder, config)
+    recorded, settings = _recorded(folder, config), with_table(folder, settings)
     if new_tokens:
         renew_tokens(folder)
     if recorded and not folder.has_trainer() and _can_be_shown(recorded):

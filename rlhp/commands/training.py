@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from rlhp.commands.study_table import with_table
 from rlhp.config.derived import asks
 from rlhp.config.schema import Config
 from rlhp.errors import InputError, Interrupted
@@ -24,6 +25,7 @@ def run_trainer(
     """Returns the run's folder. A run with episodes and no environment has them ranked."""
     folder = RunFolder.at(path)
     with _explaining_interrupts(), claimed(folder):
+        settings = with_table(folder, settings)
         before = folder.read_config() if folder.exists else Config()
         config = stored_settings.resumed(folder, settings)
         if config.env is None and not folder.exists:

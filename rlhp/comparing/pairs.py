@@ -70,7 +70,7 @@ class Matches:
 
     def film_next(self, camera: Camera, db: Database) -> bool:
         """False if enough are waiting."""
-        if not pairs_to_add(db, budget=self.folder.read_config().labels):
+        if not pairs_to_add(db, self.folder.read_config()):
             return False
         scratch = Videos(self.folder).scratch
         paths = (scratch.with_stem(f"{scratch.stem}-{side}") for side in ("left", "right"))

@@ -4,14 +4,23 @@ import math
 
 from rlhp.config.merging import flatten
 from rlhp.config.rules import Condition, agent_section, is_python_object, traits
-from rlhp.config.schema import PARTS, RULES, Config, PpoSettings, SacSettings
+from rlhp.config.schema import PARTS, RULES, Config, PpoSettings, SacSettings, StudySettings
 
 SAC_ROLLOUT = 512
+QUOTA = 20
 
 
 def asks(config: Config) -> bool:
     """Whether the run asks for labels."""
     return traits(config).takes_labels and config.labeler != "none"
+
+
+def is_study(config: Config) -> bool:
+    return config.study.model_dump() != StudySettings().model_dump()
+
+
+def quota_of(study: StudySettings) -> int:
+    return study.quota or QUOTA
 
 
 def learns_from_labels_alone(config: Config) -> bool:

@@ -2,12 +2,22 @@
 
 import difflib
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, StrictInt, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    StrictInt,
+    ValidationError,
+)
 
 from rlhp.config.rules import (
     BUILT_IN_REWARD,
@@ -47,6 +57,24 @@ WITH_RECORDINGS: Kinds = ("teaching", "recordings")
 WITH_COMPARING: Kinds = ("teaching", "comparing")
 EVERY_KIND: Kinds = ("teaching", "recordings", "comparing")
 ENVIRONMENT_RULES = own(applies="new problem", kinds=WITH_COMPARING, describes="environment", shapes_clips=True)
+
+
+def _is_no_file_name(text: str) -> str:
+    if re.fullmatch(r"\S+\.(md|txt|html|pdf|docx)", text):
+        raise ValueError('give the text itself, as with --set study.consent="$(cat FILE)"')
+    return text
+
+
+def _is_parameter(name: str | None) -> str | None:
+    if name is not None and (name == "token" or not re.fullmatch(r"[\w.-]{1,64}", name)):
+        raise ValueError("give the parameter's name alone, such as PROLIFIC_PID. It cannot be token")
+    return name
+
+
+def _is_link(link: str | None) -> str | None:
+    if link is not None and not re.fullmatch(r"https?://\S+", link):
+        raise ValueError("give a whole link, which starts with https://")
+    return link
 
 
 class Section(BaseModel):
@@ -257,6 +285,36 @@ class DatasetSettings(Section):
     """The length of the clips in a pair. 0 compares whole episodes."""
 
 
+class StudySettings(Section):
+    """A study with recruited people. Any of these makes the run one."""
+
+    rules = Rules("at once", EVERY_KIND, (TAKES_LABELS,))
+
+    quota: int | None = Field(None, ge=1, le=1000)
+    """The pairs that each participant answers, beside practice pairs and checks. By default, 20."""
+    raters: int = Field(1, ge=1, le=100)
+    """The participants who answer each pair. Every answer counts against `labels`."""
+    pairs: Annotated[PathOrUrl, own(kinds=WITH_RECORDINGS)] = None
+    """A table of the pairs to ask, in place of those that rlhp would choose."""
+    consent: Annotated[str, Field(max_length=100_000), AfterValidator(_is_no_file_name)] = ""
+    """What participants agree to, in Markdown. By default, three sentences on what is stored."""
+    practice: int | None = Field(None, ge=0, le=100)
+    """The practice pairs that each gets. The study opens once you have made that many. By default, all there are."""
+    checks: int | None = Field(None, ge=0, le=100)
+    """The same, for attention checks."""
+    reasons: bool = False
+    """Ask why, after each answer."""
+    key_frames: int = Field(0, ge=0, le=8)
+    """Frames in a strip under each clip, evenly spaced."""
+    id_parameter: Annotated[str | None, AfterValidator(_is_parameter)] = None
+    """The parameter of the link that must hold a participant's id. By default `PROLIFIC_PID`, `workerId` or `id`, and
+    someone who has none is given one."""
+    finish_url: Annotated[str | None, Field(max_length=2000), AfterValidator(_is_link)] = None
+    """Where a participant goes at the end. `{id}` and `{code}` in it are filled in. By default each is shown a code."""
+    participants: int = Field(1000, ge=0, le=10_000)
+    """The most who may join. 0 closes the study to newcomers."""
+
+
 class Config(Section):
     """The settings of a run. On resuming, those that you give replace the stored ones, unless they merely repeat
     what you gave before the run's settings were edited."""
@@ -311,6 +369,7 @@ class Config(Section):
     teacher: TeacherSettings = TeacherSettings()
     imitation: ImitationSettings = ImitationSettings()
     dataset: DatasetSettings = DatasetSettings()
+    study: StudySettings = StudySettings()
 
     def __init__(self, /, **settings: Any) -> None:
         try:

@@ -6,7 +6,7 @@ import json
 import os
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
@@ -21,8 +21,22 @@ from rlhp.exchange import archives
 from rlhp.exchange.episodes import write_episodes
 from rlhp.exchange.label_tables import WINDOWS
 from rlhp.exchange.mark_tables import write_marks
+from rlhp.exchange.pseudonyms import OWN_NAMES, Names
 from rlhp.exchange.tables import write_csv
-from rlhp.storage import catalog, clips, environment, episodes, features, files, marks, rounds, team, transfer, verdicts
+from rlhp.storage import (
+    catalog,
+    clips,
+    environment,
+    episodes,
+    features,
+    files,
+    marks,
+    participants,
+    rounds,
+    team,
+    transfer,
+    verdicts,
+)
 from rlhp.storage.features import FeatureRow
 from rlhp.storage.history import Label
 from rlhp.storage.upgrades.settings import stored_settings
@@ -157,29 +171,32 @@ def assembling(target: Path, run: str) -> Iterator[Path]:
             Path(scratch, name).replace(target / name)
 
 
-def write_data(db: Database, into: Path, recorded: Named | None = None) -> int:
+def write_data(db: Database, into: Path, recorded: Named | None = None, names: Names = OWN_NAMES) -> int:
     """Write the labels, their histories, the marks, their clips, imported episodes and the metrics. Counts the labels.
 
-    With `recorded`, the table also names the episodes that were compared.
+    With `recorded`, the table also names the episodes that were compared. Whoever has withdrawn from a study is in
+    no file.
     """
-    given, stored = transfer.label_rows(db), environment.stored_spaces(db)
+    gone, stored = participants.withdrawn(db), environment.stored_spaces(db)
+    given = [row for row in transfer.label_rows(db) if (row["corrects"] or row["labeler"]) not in gone]
     for row in given:
+        row |= {key: names(row[key]) for key in ("labeler", "corrects")}
         row["created_at"] = datetime.fromtimestamp(row["created_at"], UTC).isoformat()
         row |= _named_episodes(db, recorded, row) if recorded is not None else {}
     write_csv(into / LABELS, [*LABEL_COLUMNS.split(), *(WINDOWS if recorded is not None else ())], given)
     eventful = [
-        History(*query.clips, labels)
+        History(*query.clips, tuple(map(names.of_maker, labels)))
         for query, labels in transfer.histories(db)
-        if len(labels) > 1 or labels[0].decisions
+        if (len(labels) > 1 or labels[0].decisions) and labels[0].subject not in gone
     ]
     if eventful:
         (into / HISTORY).write_bytes(HISTORIES.dump_json(eventful, indent=1))
     if marked := marks.every(db):
-        write_marks(into / MARKS, marked, team.excluded(db))
-    if decided := verdicts.every(db):
+        write_marks(into / MARKS, list(map(names.of_maker, marked)), set(map(names, team.excluded(db))))
+    if decided := [replace(one, labeler=names(one.labeler)) for one in verdicts.every(db)]:
         (into / VERDICTS).write_bytes(ALL_VERDICTS.dump_json(decided, indent=1))
     paired = {row[side] for row in (*given, *map(vars, eventful)) for side in ("left_clip", "right_clip")}
-    if ids := sorted(paired | {mark.clip for mark in marked}):
+    if ids := sorted(paired | {mark.clip for mark in marked} | participants.known_clips(db)):
         shown = LazyList(functools.partial(clips.load_whole, db), ids)
         declared = stored.json if stored and not stored.inferred else None
         write_episodes(into / CLIPS, Episodes(shown, declared, {"file": CLIPS}, ids))

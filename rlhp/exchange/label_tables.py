@@ -66,11 +66,14 @@ def is_set(row: Row, column: str) -> bool:
     return row.get(column, "").lower() in ("1", "1.0", "true", "yes")
 
 
-def _label(row: Row, episodes: Loaders, one_means: Side | None) -> Given:
+def clips_in(row: Row, episodes: Loaders) -> list[Loader]:
     if "left_clip" in row and "left_episode" not in row:
-        left, right = (episode_in(row, column, episodes) for column in WHOLE)
-    else:
-        left, right = (_window(row, side, episodes) for side in ("left", "right"))
+        return [episode_in(row, column, episodes) for column in WHOLE]
+    return [_window(row, side, episodes) for side in ("left", "right")]
+
+
+def _label(row: Row, episodes: Loaders, one_means: Side | None) -> Given:
+    left, right = clips_in(row, episodes)
     name, corrects = (clean_name(tables.as_text(row.get(key, ""))) for key in ("labeler", "corrects"))
     when = time_in(row, "created_at")
     label = Label(

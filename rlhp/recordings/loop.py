@@ -6,6 +6,7 @@ import time
 from collections import deque
 from typing import TYPE_CHECKING
 
+from rlhp.config.derived import is_study
 from rlhp.config.merging import differing
 from rlhp.config.schema import REFITTING
 from rlhp.parts import Parts
@@ -105,7 +106,9 @@ class RankingLoop:
                             "is safe. Put the files back or delete them, and import their folder again."
                         )
         added = self._chooser.add_requested(reward)
-        for _ in range(pairs_to_add(db, budget=session.config.labels)):
+        if is_study(session.config):
+            return added + self._chooser.add_batch(reward, pairs_to_add(db, session.config))
+        for _ in range(pairs_to_add(db, session.config)):
             added += self._chooser.add(reward, second_opinions=not self._asker)
         return added
 

@@ -1,6 +1,8 @@
 """Which recorded episodes, or clips of them, are compared next. The first pairs need no reward, and so no torch."""
 
+import contextlib
 import itertools
+import time
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +18,7 @@ from rlhp.recordings.recorded import Entry, Recorded
 from rlhp.storage import catalog, clips, queries, ranking
 from rlhp.types import DEFAULT_FPS, Clip, LazyList, window
 
+BATCH_SECONDS = 1.0
 MOST_TRIES = 200  # of clips, whose pairs cannot be listed
 TO_PLACE = 10  # of the episodes that an import adds to a labelled run
 # benchmarks/recorded_confidence.py holds the next four, which are for the `mixed` selector.
@@ -36,6 +39,8 @@ class Scorer(Protocol):
     def sample_scores(self, parts: Sequence[Part]) -> np.ndarray: ...
 
     def has_pattern(self) -> bool: ...
+
+    def as_it_is(self) -> contextlib.AbstractContextManager[None]: ...
 
     def nearest_the_cut(self, keys: Sequence[str]) -> list[str]: ...
 
@@ -167,6 +172,16 @@ class PairChooser:
                 return self._queue(pair, twice=twice)
             self._groups.remove(group)
         return []
+
+    def add_batch(self, reward: RewardView | None, count: int) -> list[str]:
+        """For a crowd, which answers faster than the reward is fitted. All are chosen by one fit, and those that
+        would then take too long are random."""
+        with reward.scorer.as_it_is() if reward else contextlib.nullcontext():
+            deadline = time.monotonic() + BATCH_SECONDS
+            chosen = (
+                self.add(reward if time.monotonic() < deadline else None, second_opinions=False) for _ in range(count)
+            )
+            return list(itertools.chain.from_iterable(chosen))
 
     def _chosen(self, group: list[str], reward: RewardView, asked_about: set[str]) -> Iterator[tuple[Part, Part]]:
         """Not until enough have been read to choose among. Those that wait in a pair are passed over."""

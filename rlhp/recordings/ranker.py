@@ -1,7 +1,8 @@
 """Keeps the posterior over the episodes' scores in step with the labels and the verdicts."""
 
+import contextlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +17,8 @@ from rlhp.recordings.posterior import NOBODY, Pairs, Posterior
 from rlhp.recordings.reader import Reader
 from rlhp.recordings.recorded import Recorded
 from rlhp.recordings.reward import EpisodeReward, Inputs
-from rlhp.storage import clips, labels, verdicts
+from rlhp.runs import weighing
+from rlhp.storage import clips, labels, team, verdicts
 from rlhp.storage.labels import Preference
 from rlhp.storage.verdicts import Decided
 
@@ -46,12 +48,15 @@ class Ranker:
         self._unlisted: dict[Part, Inputs] = {}
         self._features: dict[Part, np.ndarray] = {}
         self._built_on = 0  # episodes
+        self._is_held = False
         self.model: EpisodeReward
         self.fit: Fit | None = None
         self.offered = 0  # labels, including those that cannot be used
 
     def update(self) -> Fit | None:
         """Fit again if anything has changed. None until an episode has been read."""
+        if self._is_held and self.fit:
+            return self.fit
         offered, said = labels.training_set(self._db), verdicts.standing(self._db)
         self.offered, parts = len(offered), [(self._part(one.left_clip), self._part(one.right_clip)) for one in offered]
         if not self._build_model():
@@ -62,6 +67,15 @@ class Ranker:
         if self.fit is None or (given, said) != (self.fit.given, self.fit.said):
             self.fit = self._fitted(given, [parts[at] for at in usable], said)
         return self.fit
+
+    @contextlib.contextmanager
+    def as_it_is(self) -> Iterator[None]:
+        """Meanwhile, new labels are not fitted."""
+        self._is_held = True
+        try:
+            yield
+        finally:
+            self._is_held = False
 
     def _part(self, clip_id: int) -> Part:
         if clip_id not in self._parts:
@@ -122,9 +136,19 @@ class Ranker:
         longer = np.array([left.steps - right.steps for left, right in parts])
         from_all, from_others = self._forecast(pairs, episodes, given).T
         record = Record(p_left, from_all, from_others, numbers, tasks, longer)
+        pairs = self._weighed(given, pairs)
         if said:
             pairs += self._pairs_of(said, self.posterior_of(pairs))
         return Fit(given, said, parts, pairs, self.posterior_of(pairs), record)
+
+    def _weighed(self, given: list[Preference], pairs: Pairs) -> Pairs:
+        """A label that is not fitted compares nothing. The record has them all, or it would flatter the reward."""
+        found = weighing.reliabilities(
+            self._db, given, lambda: pairs.differences * np.sqrt(self.model.variances(pairs[:0]))
+        )
+        team.store_reliabilities(self._db, found)
+        kept = np.array(weighing.to_fit(given, found), bool)[:, None]
+        return Pairs(pairs.differences * kept, np.where(kept, pairs.clips, NOBODY), pairs.p_left)
 
     def posterior_of(self, pairs: Pairs) -> Posterior:
         variances, mistake_rate = self.model.variances(pairs), self._config.reward.mistake_rate

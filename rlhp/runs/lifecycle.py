@@ -50,8 +50,9 @@ def run_session(session: Session, work: Work, gatherer: Gatherer | None = None) 
         contextlib.closing(work),
     ):
         _start(session)
-        parting, done_at = math.inf if session.console.stay else PARTING_SECONDS, math.inf
+        done_at = math.inf
         for done in work:
+            parting = math.inf if session.stays_up else PARTING_SECONDS
             done_at = min(done_at, time.monotonic()) if done else math.inf
             if done and (session.page is None or time.monotonic() >= done_at + parting):
                 return

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from sqlite_utils import Database
 
 from rlhp.activities import STATES, Activity, State
+from rlhp.config.derived import is_study
 from rlhp.config.merging import differing, with_values_of
 from rlhp.config.schema import LIVE, REFITTING, Config
 from rlhp.errors import InputError
@@ -56,6 +57,11 @@ class Session:
     def state(self) -> State:
         return STATES[self._reported.activity]
 
+    @property
+    def stays_up(self) -> bool:
+        """Whether its page outlasts the work. A study's does, since people come back to it."""
+        return self.console.stay or is_study(self.config)
+
     def report(self, activity: Activity, number: int = 0, *, detail: str = "", at_once: bool = False) -> None:
         """Tell the page and the watchers. Repeating oneself is cheap, and is passed on twice a second."""
         said = Beat(activity, 0, number, detail)
@@ -63,7 +69,7 @@ class Session:
             return
         self._reported, self._reported_at = said, time.monotonic()
         rounds.beat(self.db, beat := said._replace(steps=self.steps))
-        stays_up = self.state == "finished" and self.page is not None and self.console.stay
+        stays_up = self.state == "finished" and self.page is not None and self.stays_up
         progress = replace(self.kind.progress(self.db, self.config, beat), stays_up=stays_up)
         for watcher in (self.console.show_progress, *self.watchers):
             watcher(progress)

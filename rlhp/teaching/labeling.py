@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from rlhp.config.derived import is_study
 from rlhp.envs.spaces import Space
 from rlhp.filming.worker import STOCK
 from rlhp.runs.asking import Asker
@@ -31,11 +32,12 @@ class LabelCollector:
         session, db = self._session, self._session.db
         schedule = session.schedule(self._rollout_steps)
         soon = schedule.labels_due(session.steps + ROUNDS_AHEAD * schedule.round_steps)
-        count, people = pairs_to_add(db, budget=schedule.labels, wanted_soon=soon), self._asker is None
+        count = pairs_to_add(db, session.config, wanted_soon=soon)
+        team = self._asker is None and not is_study(session.config)
         for stale in queries.stock(db)[:-STOCK] if session.films_live else ():
             queries.drop_from_stock(db, stale)
             Videos(session.folder).remove(stale)
-        self._queue.add(count, round_number=session.rounds, from_stock=session.films_live, second_opinions=people)
+        self._queue.add(count, round_number=session.rounds, from_stock=session.films_live, second_opinions=team)
 
     def ask_about(self, stretches: Sequence[Clip], spaces: tuple[Space, Space]) -> None:
         """Pairs like these take the place of those that nobody has in hand."""

@@ -2,6 +2,7 @@
 
 import os
 import re
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -133,3 +134,14 @@ def is_damaged(path: Path) -> bool:
     except Unreadable:
         return True
     return False
+
+
+def seconds_of(path: Path) -> float:
+    """Of an MP4 that rlhp wrote, from the header at its start, which is far quicker than ffmpeg. 0 if it is gone."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(256)
+        ticks_a_second, ticks = struct.unpack_from(">II", start, start.index(b"mvhd") + 16)
+    except (OSError, ValueError):
+        return 0
+    return ticks / max(ticks_a_second, 1)

@@ -316,6 +316,44 @@ CREATE INDEX clips_by_new_digest ON clips (new_digest) WHERE new_digest IS NOT N
 
 -- Episodes of one agent from several starts, to be shown together.
 CREATE TABLE starts (clip INTEGER PRIMARY KEY REFERENCES clips);
+
+-- A study. storage/participants.py and storage/study_pairs.py describe these.
+CREATE TABLE study_events (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    participant TEXT NOT NULL REFERENCES labelers,
+    event TEXT NOT NULL CHECK (event IN ('consented', 'instructed', 'finished', 'withdrew')),
+    detail TEXT NOT NULL,
+    at REAL NOT NULL,
+    UNIQUE (participant, event)
+);
+CREATE TABLE responses (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    participant TEXT NOT NULL REFERENCES labelers,
+    query_id INTEGER NOT NULL REFERENCES queries,
+    use TEXT NOT NULL CHECK (use IN ('pair', 'practice', 'check')),
+    choice TEXT NOT NULL,
+    expected TEXT,
+    swapped INTEGER NOT NULL,
+    seconds REAL NOT NULL,
+    reason TEXT NOT NULL,
+    at REAL NOT NULL,
+    UNIQUE (participant, query_id)
+);
+CREATE INDEX responses_by_query ON responses (use, query_id, participant);
+CREATE TABLE holds (
+    participant TEXT PRIMARY KEY,
+    query_id INTEGER REFERENCES queries ON DELETE CASCADE,
+    use TEXT NOT NULL,
+    since REAL NOT NULL,
+    expires_at REAL NOT NULL
+);
+CREATE TABLE study_pairs (
+    query_id INTEGER PRIMARY KEY REFERENCES queries,
+    use TEXT NOT NULL CHECK (use IN ('fixed', 'practice', 'check')),
+    answer TEXT,
+    explanation TEXT NOT NULL,
+    tabled INTEGER NOT NULL     -- it came from study.pairs
+);
 """
 
 # Append only: entry n takes a database from format n to format n + 1.

@@ -1,6 +1,6 @@
 """The Reward view, in Chromium."""
 
-from helpers import Running, reported, until
+from helpers import ROOT, Running, environ, reported, until
 from playwright.sync_api import expect
 
 import rlhp
@@ -11,7 +11,9 @@ PLAIN, RED = "nearer: (obs[0], obs[1]) to (obs[4], obs[5])", "nearer: (x, <b>y</
 def test_a_run_that_fails_is_diagnosed_and_put_right_from_the_page(tmp_path, open_tab):
     config = rlhp.Config(env="everyday:Marker", labels=60, steps=4096, labeler="synthetic")
     run = rlhp.train(tmp_path / "run", config).path
-    with Running("studio", "--port", 0, "--no-open", cwd=tmp_path) as studio:
+    with Running(
+        "studio", "--port", 0, "--no-open", cwd=tmp_path, env=environ(PYTHONPATH=str(ROOT / "benchmarks"))
+    ) as studio:
         tab = open_tab(studio.link, viewport={"width": 1280, "height": 1500})
         tab.page.get_by_role("link", name="run", exact=True).click()
         tab.sees("Finished, but it may not have worked")

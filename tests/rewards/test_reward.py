@@ -61,7 +61,9 @@ def test_a_curved_reward_is_learned_despite_wrong_labels_which_it_then_doubts():
 def test_clips_that_end_early_decide_whether_living_pays(longer_wins):
     places = np.random.default_rng(0).normal(size=(20, 2, 3))
     net, _ = fitted([(clip_at(a), clip_at(b, 3)) for a, b in places], [longer_wins] * 20)
-    rewards = net.reward_function()(places[:, 0], np.zeros(20, int), places[:, 0], np.zeros(20, bool), np.empty((20, 0)))
+    rewards = net.reward_function()(
+        places[:, 0], np.zeros(20, int), places[:, 0], np.zeros(20, bool), np.empty((20, 0))
+    )
     assert ((rewards > 0) == longer_wins).all()
 
 

@@ -26,6 +26,7 @@ from rlhp.teaching.algorithms import conduct, highlights
 from rlhp.teaching.algorithms.automatic import AutomaticPairs
 from rlhp.teaching.algorithms.datasets import EncodedClips
 from rlhp.teaching.algorithms.highlights import store_explanation
+from rlhp.teaching.algorithms.weighed_fit import WeighedFit
 from rlhp.types import Clip
 
 ENOUGH_DECISIVE = 3
@@ -38,6 +39,7 @@ class RewardTrainer:
     def __init__(self, db: Database, net: RewardNet, config: Config) -> None:
         self._db, self.net, self._config = db, net, config
         self._labelled, self._stages = EncodedClips(db, net.encode), EncodedClips(db, net.encode)
+        self._fit = WeighedFit(db, net, self._labelled)
         self._fitted: list[Preference] = []
         self._automatic: list[tuple[int, int]] | None = None
         self._unopposed: list[tuple[int, int]] = []  # those of them that it was fitted to
@@ -122,11 +124,11 @@ class RewardTrainer:
         if automatic:
             self._judge = self._judge or AutomaticPairs(self._db, self.net.spaces, seed=self._config.seed)
             self._unopposed = self._judge.unopposed(automatic, given)
-        held_out = self.net.fit(self._labelled.dataset(given, self._unopposed, marked))
+        held_out = self._fit(given, self._unopposed, marked)
         self._learned = outcomes
         highlights.store_curves(self._db, self.net, marked, before)
         # A forecast was made without its label too, so it stands in where a kind cannot leave one out.
-        scores = _by_query(new, forecasts) if held_out is None else _by_query(given, held_out[: len(given)])
+        scores = _by_query(new, forecasts) if held_out is None else _by_query(given, held_out)
         queries.store_predictions(self._db, "held_out", scores)
 
     def store_explanation(self, names: Sequence[str]) -> None:

@@ -1,0 +1,1 @@
+"""Studies with recruited people, on any kind of run."""
