@@ -39,7 +39,7 @@ def played(env: gym.Env, rng: np.random.Generator) -> rlhp.Clip:
 
 def trial(name: str, seed: int, each: int) -> list[float]:
     config, rng = rlhp.Config(env=name), np.random.default_rng(seed)
-    (env := EnvFactory.of(config, named=("env",))()).action_space.seed(seed)
+    (env := EnvFactory.of(config, named=("env",)).make()).action_space.seed(seed)
     pool, unseen = ([played(env, rng) for _ in range(CLIPS)] for _ in range(2))
     with tempfile.TemporaryDirectory() as scratch, (folder := RunFolder.at(f"{scratch}/run")).claimed():
         folder.create(config)
@@ -75,7 +75,7 @@ def trial(name: str, seed: int, each: int) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--envs", nargs="+", default=["Pendulum-v1", "everyday:Marker", "HalfCheetah-v5"])
-    parser.add_argument("--each", type=int, nargs="+", default=[20, 50], help="Answers of each labeler.")
+    parser.add_argument("--each", type=int, nargs="+", default=[20, 50, 100], help="Answers of each labeler.")
     parser.add_argument("--seeds", type=int, nargs="+", default=list(range(5)))
     options = parser.parse_args()
     print("| Task | Each | Weighed | The six alone | Unweighed | All four flagged | Flagged | Careful ones flagged |")

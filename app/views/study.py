@@ -94,7 +94,7 @@ def _show_form(viewer: Viewer, config: Config) -> None:
             st.rerun()
         literal(st.session_state.pop("study-saved", ""), bold=True)
     needed = -(-config.labels // quota_of(own))
-    literal(f"That takes at least {max(needed, own.raters):,} participants.", faint=True)
+    literal(f"Participants needed: at least {max(needed, own.raters):,}.", faint=True)
 
 
 def _save(viewer: Viewer, config: Config, typed: Mapping[str, Any]) -> str:

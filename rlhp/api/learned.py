@@ -21,10 +21,13 @@ class LearnedReward(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
         reward: From `rlhp.load_reward`.
     """
 
-    def __new__(cls, env: Any = None, reward: Any = None) -> Any:
+    def __new__(cls, env: Any, reward: Any) -> Any:
         if isinstance(env, gym.vector.VectorEnv):
             return LearnedVectorEnv(env, reward)
         return LearnedVecEnv(env, reward) if isinstance(env, VecEnv) else super().__new__(cls)
+
+    def __getnewargs__(self) -> tuple[None, None]:
+        return None, None
 
     def __init__(self, env: gym.Env[Any, Any], reward: Any) -> None:
         Scorer.of(reward, env.observation_space, env.action_space)

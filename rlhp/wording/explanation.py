@@ -21,4 +21,4 @@ def is_doubtful(one: Explained) -> bool:
 def rest(found: Explanation) -> str:
     if not found.terms:
         return "No term stands out: all of the reward is in its smooth remainder, which has no words."
-    return f"No term explains the other {found.unexplained:.0%}."
+    return f"The share that no term explains is {found.unexplained:.0%}."

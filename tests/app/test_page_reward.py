@@ -22,7 +22,6 @@ def test_a_run_that_fails_is_diagnosed_and_put_right_from_the_page(tmp_path, ope
         tab.sees(PLAIN)
         expect(tab.page.locator(".grid video")).to_have_count(8)
         expect(tab.page.locator(".root:not(.grid) video").first).to_be_visible()
-        tab.page.screenshot(path="/tmp/lab/reward.png")
 
         names = tab.page.get_by_label("Names of the observation's numbers")
         names.fill("x, y")
@@ -35,7 +34,6 @@ def test_a_run_that_fails_is_diagnosed_and_put_right_from_the_page(tmp_path, ope
         tab.sees("Switched off: distance from (x, <b>y</b>) to (red x, red y)")
         expect(tab.page.get_by_text(RED)).to_have_count(0)
         tab.sees("reward.off has changed")
-        tab.page.screenshot(path="/tmp/lab/reward2.png")
         tab.page.get_by_role("button", name="Switch on").click()
         tab.sees(RED)
 

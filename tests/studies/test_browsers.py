@@ -110,7 +110,6 @@ def test_six_people_go_through_a_study_behind_nginx_whatever_befalls_them(run, t
         owner.go("Team")
         owner.sees("Finished, but failed the checks: 1")
         owner.sees("Withdrew")
-        owner.page.screenshot(path="/tmp/lab/team.png")
     assert sql(run, "SELECT count(DISTINCT labeler) FROM training_labels GROUP BY query_id") == [(2,)] * 6
     counts = dict(sql(run, "SELECT labeler, count(*) FROM labels GROUP BY 1"))
     assert [counts[one] for one in ids[:4]] == [3, 1, 3, 1] and sorted(counts[one] for one in ids[4:]) == [2, 3]
@@ -160,7 +159,7 @@ def test_the_owner_sets_a_study_up_in_the_studio_under_a_path(run, tmp_path, ope
         )
         page = tab.page
         page.get_by_role("link", name="run", exact=True).click()
-        page.get_by_label("Your name").fill("Ada")
+        page.get_by_label("Your name", exact=True).fill("Ada")
         page.get_by_role("button", name="Start labeling").click()
         tab.answer("ArrowRight")
         expect(page.get_by_role("link", name="Study")).to_have_count(0)
@@ -171,7 +170,7 @@ def test_the_owner_sets_a_study_up_in_the_studio_under_a_path(run, tmp_path, ope
         page.get_by_label("Key frames").fill("4")
         page.get_by_role("button", name="Save").click()
         tab.sees("study.practice is 1, but you have made 0")
-        tab.go("Review")
+        page.get_by_role("link", name="Review", exact=True).click()
         page.get_by_text("Use in the study").click()
         page.get_by_label("why is that right").fill("It shines.")
         page.get_by_role("button", name="As a practice pair").click()
@@ -179,7 +178,6 @@ def test_the_owner_sets_a_study_up_in_the_studio_under_a_path(run, tmp_path, ope
         page.get_by_role("link", name="Study").click()
         tab.sees("It shines.")
         tab.sees(re.compile(rf"{public}/runs/\w+/study/\?token="))
-        page.screenshot(path="/tmp/lab/study.png")
         assert all(one.startswith((f"{public}/", "blob:", "data:")) for one in tab.requests)
 
         preview = open_tab(
@@ -188,15 +186,12 @@ def test_the_owner_sets_a_study_up_in_the_studio_under_a_path(run, tmp_path, ope
             viewport={"width": 390 if strips else 1200, "height": 750},
         )
         preview.sees("Nothing is stored")
-        preview.page.screenshot(path=f"/tmp/lab/consent{strips}.png")
         start(preview)
         preview.sees("Practice pair 1 of 1")
         expect(preview.page.get_by_role("heading", name="Which is brighter?", exact=True)).to_be_visible()
         preview.sees("You can answer now")
-        preview.page.screenshot(path=f"/tmp/lab/pair{strips}.png")
         preview.page.get_by_role("button", name="Tie").click()
         preview.sees("It shines.")
-        preview.page.screenshot(path=f"/tmp/lab/practice{strips}.png")
         preview.page.get_by_role("button", name="Next").click()
         preview.sees("Pair 1 of 20")
     assert not sql(run, "SELECT * FROM study_events") and RunFolder.open(run).read_config().study.key_frames == 4

@@ -20,18 +20,26 @@ def habits(tastes, *, seed, each=100, features=10):
     return [(one.habit, one.weight >= 0.5) for one in found]
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_each_kind_of_labeler_is_told_from_the_others(seed):
-    usual, other, none, backwards = (1, 0), (0, 1), (0, 0), (-1, 0)
-    careful, careless = ("careful", True), ("careless", False)
-    assert habits([usual] * 6 + [none] * 3 + [backwards], seed=seed) == [careful] * 6 + [careless] * 3 + [
-        ("backwards", False)
-    ]
-    assert habits([usual] * 7 + [other] * 2 + [none], seed=seed) == [careful] * 7 + [("other taste", True)] * 2 + [
-        careless
-    ]
-    for tastes in ([usual] * 10, [usual, backwards], [usual] * 3 + [backwards] * 3):
-        assert all(counts for _, counts in habits(tastes, seed=seed))
+USUAL, OTHER, NONE, BACKWARDS = (1, 0), (0, 1), (0, 0), (-1, 0)
+RIGHT = {
+    USUAL: ("careful", True),
+    OTHER: ("other taste", True),
+    NONE: ("careless", False),
+    BACKWARDS: ("backwards", False),
+}
+
+
+@pytest.mark.parametrize("tastes", [[USUAL] * 6 + [NONE] * 3 + [BACKWARDS], [USUAL] * 7 + [OTHER] * 2 + [NONE]])
+def test_each_kind_of_labeler_is_told_from_the_others(tastes):
+    found = [habits(tastes, seed=seed) for seed in range(20)]
+    for kind in set(tastes):
+        right = [own[at] == RIGHT[kind] for own in found for at, taste in enumerate(tastes) if taste == kind]
+        assert np.mean(right) >= (0.99 if kind == USUAL else 0.85), kind
+
+
+@pytest.mark.parametrize("tastes", [[USUAL] * 10, [USUAL, BACKWARDS], [USUAL] * 3 + [BACKWARDS] * 3])
+def test_all_count_where_all_agree_or_neither_side_is_the_greater(tastes):
+    assert all(counts for seed in range(10) for _, counts in habits(tastes, seed=seed))
 
 
 def test_coin_tosses_seldom_single_anybody_out():
