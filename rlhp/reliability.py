@@ -13,6 +13,7 @@ Habit: TypeAlias = Literal["careful", "careless", "backwards", "other taste"]
 MISTAKE_RATES, CHANCES = np.array([0.05, 0.2, 0.5, 0.9]), np.array([0.55, 0.28, 0.13, 0.04])
 RIDGES, SLOPES = (1.0, 8.0), (0.0, 0.5, 1.0, 2.0, 4.0)
 PASSES, MOST_FEATURES = 4, 256
+FEWEST = 8  # answers, to judge someone by, unless they have failed two checks
 PROOF = 3.0  # nats, that someone's answers have a pattern of their own
 MINORITY = 2 / 3  # of the careful answers. Where more go backwards, nobody can say which side does
 
@@ -42,11 +43,13 @@ def estimate(answers: Answers, checks: np.ndarray, exempt: np.ndarray) -> list[R
     """`checks` is (labelers, 2): the attention checks passed and failed. `exempt` says who always counts in full."""
     answers, count = replace(answers, differences=_condensed(answers.differences)), len(checks)
     prior, trust = np.log(CHANCES) + checks @ np.log([1 - MISTAKE_RATES, MISTAKE_RATES]), np.ones(count)
+    sizes = np.bincount(answers.labelers, minlength=count)
+    exempt = exempt | (sizes < FEWEST) & (checks[:, 1] < 2)
     for _ in range(PASSES):
         margins, logs = _explained(answers, trust, prior)
         chances = np.exp(logs - np.logaddexp.reduce(logs, 1, keepdims=True))
         trust = np.where(exempt, 1, chances[:, :2].sum(1))
-    doubted, sizes = trust < 0.5, np.bincount(answers.labelers, minlength=count)
+    doubted = trust < 0.5
     backwards = doubted & (chances.argmax(1) == 3)
     is_split = sizes[backwards].sum() >= MINORITY * sizes[~doubted].sum() and not checks[backwards, 1].any()
     other = backwards if is_split else _have_own_pattern(answers, doubted & ~backwards)

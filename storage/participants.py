@@ -20,7 +20,7 @@ Use: TypeAlias = Literal["pair", "practice", "check"]
 class Event:
     participant: str
     event: Happening
-    detail: str  # the text that they agreed to, or their completion code
+    detail: str  # the text that they agreed to, the quota that they were told, or their completion code
     at: float
 
 

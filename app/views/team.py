@@ -11,7 +11,7 @@ from rlhp.accuracy import leaning
 from rlhp.agreement import Answers, agreement, krippendorff_alpha
 from rlhp.app.views.viewer import Viewer, figures, literal, public_address, show_if_out_of_date
 from rlhp.exchange.tables import dump_csv
-from rlhp.reliability import Reliability
+from rlhp.reliability import FEWEST, Reliability
 from rlhp.storage import identity, ledger, team
 from rlhp.storage.team import Labeler
 from rlhp.storage.tokens import personal_key, read_tokens, renew_tokens
@@ -20,7 +20,7 @@ from rlhp.studies.roster import Record
 
 LABELERS_A_PAGE = 10
 HABITS = {
-    "careless": "Their answers have no pattern that rlhp can find.",
+    "careless": "Their answers have no pattern that rlhp can find, or they fail the checks.",
     "backwards": "They choose the clip that the others would not. They may have misread the instructions.",
     "other taste": "Their answers have a pattern, but not the others'. They count in full, unless you leave them out.",
 }
@@ -76,7 +76,7 @@ def _show_agreement(everyone: Sequence[Labeler], shared: Answers) -> None:
 
 def _show_pay(records: Sequence[Record]) -> None:
     st.subheader("Whom to pay", anchor=False)
-    titles = {"yes": "Finished", "review": "Finished, but failed the checks", "no": "Did not finish"}
+    titles = {"yes": "To pay", "review": "Finished, but failed the checks", "no": "Did not finish"}
     for pay, title in titles.items():
         if names := [one.name for one in records if one.pay == pay]:
             with st.expander(f"{title}: {len(names):,}", expanded=pay == "review"):
@@ -120,7 +120,7 @@ def _show_labeler(
         if record:
             habits["Checks failed"] = f"{record.checks_failed} of {record.checks}"
         if own:
-            habits["Reliability"] = f"{own.agrees / own.count:.0%} of {own.count:,}" if own.count else "n/a"
+            habits["Reliability"] = f"{own.agrees / own.count:.0%} of {own.count:,}" if own.count >= FEWEST else "n/a"
         figures(habits)
         if own and habit in HABITS:
             is_weighed = own.weight < 1 and viewer.offers.fits_reward

@@ -123,7 +123,7 @@ function showSheet(title, { text = "", note = "", code = "", link, button }) {
   write(find(".note"), note);
   write(find(".code"), code);
   Object.assign(find(".onward"), { hidden: !link, href: link ?? "" });
-  Object.assign(find(".go"), { hidden: !button, textContent: button?.[0], onclick: () => act({ do: button[1] }) });
+  Object.assign(find(".go"), { hidden: !button, textContent: button?.[0], onclick: ({ detail }) => detail < 2 && act({ do: button[1] }) });
   sheet.querySelector("h1").focus();
 }
 
@@ -202,7 +202,8 @@ find(".back").onclick = () => {
   [chosen, after.hidden] = [null, true];
   judging.focus({ preventScroll: true });
 };
-find(".withdraw").onclick = () => Object.assign(find("dialog"), { returnValue: "" }).showModal();
+// The second half of a double click may land on a button that has only just moved there.
+find(".withdraw").onclick = ({ detail }) => detail < 2 && Object.assign(find("dialog"), { returnValue: "" }).showModal();
 find("dialog").onclose = ({ target }) => target.returnValue === "withdraw" && act({ do: "withdraw" });
 find(".preview").hidden = !preview;
 

@@ -35,6 +35,7 @@ CONTENTS = {
     exports.VERDICTS: "Each verdict of keep or drop, with who gave it and when",
     exports.LABELS: "Each label, with who gave it and when",
     report.PARTICIPANTS: "How each participant of the study did",
+    report.CONSENTS: "Each text that one of them agreed to",
     report.RESPONSES: "Each of their answers, with practice, checks and reasons",
     SIDES: "For each pair, whether its `left_clip` is the first agent's",
     exports.HISTORY: "The answers that were changed, corrected or retracted",

@@ -7,13 +7,13 @@ from typing import Any
 
 from sqlite_utils import Database
 
-from rlhp.config.merging import merge, named_in
+from rlhp.config.merging import merge, named_in, updated
+from rlhp.config.schema import Config
 from rlhp.errors import InputError
 from rlhp.exchange import tables
 from rlhp.exchange.label_tables import WHOLE, WINDOWS, Loaders, clips_in, whole_number
 from rlhp.recordings.readers.dataset_imports import with_file_names
 from rlhp.recordings.recorded import Recorded
-from rlhp.runs import settings as stored_settings
 from rlhp.storage import clips, labels, queries, study_pairs
 from rlhp.storage.database import get_meta, set_meta, transaction
 from rlhp.storage.folder import RunFolder
@@ -26,7 +26,7 @@ READ = "study table"  # in `meta`
 
 def with_table(folder: RunFolder, settings: Mapping[str, Any]) -> Mapping[str, Any]:
     """Store the table, if the command names one or config.toml another. The label budget is then what it takes."""
-    if not (study := stored_settings.resumed(folder, settings).study).pairs:
+    if not (study := updated(folder.read_config() if folder.exists else Config(), settings).study).pairs:
         return settings
     if not folder.exists:
         raise InputError(

@@ -69,9 +69,9 @@ class Design:
             return 0
         return study_pairs.unplanned(self.db, self.config.study, found, budget=self.config.labels)
 
-    def next_turn(self, name: str, answered: Mapping[int, Use], hold: Hold | None) -> Turn:
+    def next_turn(self, name: str, answered: Mapping[int, Use], hold: Hold | None, *, quota: int) -> Turn:
         """Checks are spread over the quota, each at a place drawn by lot within its own stretch."""
-        done, quota, checks = Counter(answered.values()), quota_of(self.config.study), self.count("check")
+        done, checks = Counter(answered.values()), self.count("check")
         if done["practice"] < self.count("practice") and (turn := self._known("practice", name, answered)):
             return turn
         check = self._known("check", name, answered) if done["check"] < checks else None

@@ -61,6 +61,12 @@ class Participant:
             self._db, [self._events.setdefault(event, Event(self._name, event, detail, time.time()))]
         )
 
+    @property
+    def _quota(self) -> int:
+        """It is never more than they were told."""
+        told, quota = self._events.get("instructed"), quota_of(self._design.config.study)
+        return min(quota, int(told.detail)) if told else quota
+
     def _refusal(self) -> Stage | None:
         if self._is_preview:
             return None
@@ -72,7 +78,7 @@ class Participant:
 
     def begin(self) -> None:
         if self._events:
-            self._note("instructed")
+            self._note("instructed", str(self._quota))
 
     def withdraw(self) -> None:
         if self._events and "withdrew" not in self._events:
@@ -119,7 +125,7 @@ class Participant:
             return Standing("withdrawn")
         if "finished" in self._events:
             return Standing("finished", code=self._events["finished"].detail)
-        total = quota_of(self._design.config.study) + self._design.count("check")
+        total = self._quota + self._design.count("check")
         if not self._events:
             return Standing(self._refusal() or "consent", total=total)
         before, answered = participants.hold_of(self._db, self._name), participants.answered(self._db, self._name)
@@ -127,7 +133,9 @@ class Participant:
             self._hold(before, None, "practice")
             return Standing("instructions", total=total)
         turn = (
-            "done" if team.is_excluded(self._db, self._name) else self._design.next_turn(self._name, answered, before)
+            "done"
+            if team.is_excluded(self._db, self._name)
+            else self._design.next_turn(self._name, answered, before, quota=self._quota)
         )
         if turn == "done":
             self._finish()

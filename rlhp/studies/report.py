@@ -1,4 +1,4 @@
-"""A study in an export: its two tables, and its part of the card. Those who withdrew are only counted."""
+"""A study in an export: its tables, and its part of the card. Those who withdrew are only counted."""
 
 import statistics
 from collections import Counter
@@ -14,7 +14,7 @@ from rlhp.exchange.tables import write_csv
 from rlhp.storage import participants, queries, team
 from rlhp.studies import roster
 
-PARTICIPANTS, RESPONSES = "participants.csv", "responses.csv"
+PARTICIPANTS, RESPONSES, CONSENTS = "participants.csv", "responses.csv", "consents.csv"
 RESPONSE_COLUMNS = "labeler use query_id left_clip right_clip choice expected swapped seconds reason created_at"
 
 
@@ -22,8 +22,14 @@ def write_tables(db: Database, into: Path, names: Names) -> None:
     """A completion code would lead back to its participant, as would their platform's record of when they came."""
     staying = [one for one in roster.roster(db) if one.status != "withdrew"]
     telling = ("code", "consented_at", "finished_at") if names.are_hidden else ()
-    rows = [one.row() | {"labeler": names(one.name)} for one in staying]
-    columns = [one for one in roster.COLUMNS if one not in telling]
+    texts = {text: at for at, text in enumerate(dict.fromkeys(one.events["consented"].detail for one in staying), 1)}
+    write_csv(
+        into / CONSENTS, ("consent", "text"), [{"consent": at, "text": names.within(one)} for one, at in texts.items()]
+    )
+    rows = [
+        one.row() | {"labeler": names(one.name), "consent": texts[one.events["consented"].detail]} for one in staying
+    ]
+    columns = [*(one for one in roster.COLUMNS if one not in telling), "consent"]
     write_csv(into / PARTICIPANTS, columns, sorted(rows, key=lambda row: row["labeler"]))
     gone, rows = participants.withdrawn(db), []
     for one in (one for one in participants.responses(db) if one.participant not in gone):
@@ -43,15 +49,17 @@ def facts(db: Database, study: StudySettings) -> dict[str, str]:
     most = Counter[str]()
     for (_, use), count in Counter((one.participant, one.use) for one in responses).items():
         most[use] = max(most[use], count)
+    quotas = sorted({int(one.events["instructed"].detail) for one in records if "instructed" in one.events})
     seconds = [one.seconds for one in given]
     minutes = [(one.events["finished"].at - one.events["consented"].at) / 60 for one in staying if one.pay != "no"]
     weighed = sum(one.name in counting and one.row()["weight"] < 1 for one in records)
     return {
-        "Design": f"up to {quota_of(study):,} pairs each, {most['practice']} for practice, {most['check']} checks; "
+        "Design": f"a quota of {' or '.join(map(str, quotas)) or quota_of(study)} pairs, {most['practice']} for practice, {most['check']} checks; "
         f"raters for each pair: {study.raters}; pairs {'from a fixed table' if study.pairs else 'chosen by rlhp'}; "
         "sides and order drawn for each participant",
         "People": f"{len(records):,} consented: {states['finished']:,} finished, {states['unfinished']:,} did not, "
         f"and {states['withdrew']:,} withdrew",
+        "Consent": f"versions of the text: {len({one.events['consented'].detail for one in staying})}, in {CONSENTS}",
         "Exclusions": f"{states['withdrew']:,} withdrew, and are in no file; {sum(one.excluded for one in staying):,} "
         f"were left out by the owner; {weighed:,} weigh less in the fit",
         "Flags": ", ".join(f"{flag} ({count:,})" for flag, count in flags.most_common()) or "none",

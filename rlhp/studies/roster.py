@@ -9,7 +9,7 @@ from typing import Any, Literal
 from sqlite_utils import Database
 
 from rlhp.accuracy import leaning
-from rlhp.reliability import Reliability
+from rlhp.reliability import FEWEST, Reliability
 from rlhp.runs import weighing
 from rlhp.storage import labels, participants, team
 from rlhp.storage.participants import Event, Happening, Response
@@ -60,7 +60,7 @@ class Record:
             "code": finished and finished.detail,
             "flags": ", ".join(self.flags),
             "chose_left": round(self.left / self.decisive, 3) if self.decisive else None,
-            "reliability": round(own.agrees / own.count, 3) if own and own.count else None,
+            "reliability": round(own.agrees / own.count, 3) if own and own.count >= FEWEST else None,
             "weight": 0 if self.excluded else own.weight if own else 1,
             "excluded": int(self.excluded),
             "consented_at": iso(self.events["consented"].at),

@@ -15,7 +15,7 @@ from rlhp.envs.factory import EnvFactory
 from rlhp.envs.info import EnvInfo
 from rlhp.envs.observing import MovesOtherwise, replayed
 from rlhp.exchange.spool import spooled
-from rlhp.storage import clips, episodes, replaying, snapshots
+from rlhp.storage import clips, episodes, labels, replaying, snapshots
 from rlhp.storage.folder import RunFolder
 from rlhp.teaching import plan
 from rlhp.teaching.reading import stored_spaces
@@ -47,6 +47,12 @@ class Replayed:
         """A term that was switched off was of the old numbers, and the step budget had grown for the old agent."""
         if not self.observes_otherwise:
             return config
+        if (given := labels.totals(db)[0]) >= config.labels:
+            log.warning(
+                "The label budget is spent, so nobody will judge the new agent, and the old labels may not cover what "
+                "it does. It is far more likely to succeed with: --labels %d",
+                2 * given,
+            )
         own = [name for name in config.reward.off if name in config.reward.terms]
         if own != config.reward.off:
             log.warning("The terms that were switched off are of the old observation, so they are on again.")

@@ -12,9 +12,10 @@ from rlhp.storage import explanation, labels, rounds
 FEWEST, ENOUGH, FOR_THE_PAST = 10, 30, 50  # labels: for a finding at the end, for one before it, and for the past
 MOST_DECISIVE, DECISIVE_SHARE = 8, 0.2  # answers, with which nearly all are still ties
 HELD_OUT, FORECAST = 0.73, 0.75  # accuracies that leave no doubt
+SOUND, TO_JUDGE = 0.6, 20  # the least accuracy of a reward that is called sound, and the forecasts that it takes
 PAST = 1.3  # nats
 DISSENT, SHORTFALL = 0.15, 0.12
-ADD_IT = "Then start the run again. It keeps every label."
+ADD_IT = "Then start the run again, with a larger label budget. It keeps every label."
 
 
 def may_owe_to_the_past(db: Database) -> bool:
@@ -41,6 +42,10 @@ def _of_the_labels(db: Database, config: Config) -> Finding | None:
         return None
     if forecast and wilson_interval(sum(forecast), len(forecast))[0] > 0.5:
         return None
+    return _no_pattern(config)
+
+
+def _no_pattern(config: Config) -> Finding:
     hidden = " reward.observations may hide what matters." * (config.reward.observations is not None)
     return Finding(
         "no_pattern",
@@ -68,10 +73,12 @@ def _of_the_agent(db: Database, config: Config) -> Finding | None:
             "gained nothing. Give more labels, which will be on what it does now, or mark that as bad in Steer.",
         )
     if found.shortfall > SHORTFALL and last.steps >= config.steps and config.reward.keep_task is None:
+        if len(forecast := labels.forecast_hits(db)) >= TO_JUDGE and fmean(forecast) < SOUND:
+            return _no_pattern(config)  # the search for terms can flatter the leave-one-out accuracy, but no forecast
         steps = max(2 * config.steps, Config().steps)
         return Finding(
             "needs_steps",
-            "The reward predicts the answers, but the agent earns less of it than the best clips that were labelled. "
+            "The agent earns less of the learned reward than the best clips that were labelled. "
             f"It needs more steps: raise the step budget, as with --steps {steps}.",
             steps,
         )

@@ -143,6 +143,13 @@ def test_someone_who_is_kept_waiting_may_finish_and_pairs_are_made_only_for_the_
     assert person("ada").standing().code
 
 
+def test_a_raised_quota_is_for_newcomers_alone(study):
+    joined(study(20, quota=2), "ada")
+    person = study(1, quota=5)
+    assert (person("ada").standing().total, joined(person, "ben").total) == (2, 5)
+    assert [answer(person, "ada").stage for _ in range(2)] == ["pair", "finished"]
+
+
 def test_an_id_is_nobody_elses_name_and_the_other_way_round(study):
     joined(study(2, quota=1), "P1")
     identity.claim(study.db, "Ada", browser="hers", owner=False)

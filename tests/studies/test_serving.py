@@ -26,6 +26,7 @@ from rlhp.runs.lifecycle import PARTING_SECONDS
 from rlhp.storage import labels, marks, review
 from rlhp.storage.folder import RunFolder
 from rlhp.storage.tokens import preview_token
+from rlhp.studies.path import CONSENT
 
 
 def table(path):
@@ -132,6 +133,7 @@ def test_a_fixed_table_is_asked_and_an_anonymous_export_names_nobody(tmp_path):
     assert not any(ids[2].encode() in path.read_bytes() for path in named.iterdir())
     key = {row["pseudonym"]: row["labeler"] for row in table(run / "anonymous-key.csv")}
     assert {key[row["labeler"]] for row in table(public / "labels.csv")} == {"'=HYPERLINK(1)", ids[1]}
+    assert [row["text"] for row in table(public / "consents.csv")] == [CONSENT]
     assert "3 consented: 2 finished, 0 did not, and 1 withdrew" in (public / "README.md").read_text()
     for source in (public, run):
         assert "4 labels" in succeeds("import", tmp_path / f"from-{source.name}", source)

@@ -63,6 +63,11 @@ def test_answers_that_teach_nothing_are_found(run, gatherer, kind, caplog):
     assert kinds(run) == [kind] and reported("explain", run)["findings"][0]["text"][-40:] in caplog.text
 
 
+def test_more_steps_are_not_the_advice_for_a_reward_that_foresaw_no_answers(marker):
+    sql(marker, "UPDATE queries SET forecast = 0.3 + 0.4 * (id % 2)")
+    assert kinds(marker) == ["no_pattern"]
+
+
 def test_an_agent_whose_gain_the_plausible_rewards_dispute_is_exploiting(marker):
     with (folder := RunFolder.open(marker)).connect() as db:
         basis = explanation.basis_of(db, folder.read_config())

@@ -4,6 +4,7 @@ import runpy
 
 import numpy as np
 import pytest
+import toy_datasets
 import toys
 from helpers import QUICK_FLAGS, dump, inline, quick, refusal, reported, sql, succeeds
 
@@ -135,3 +136,11 @@ def test_videos_with_a_table(run, episodes, tmp_path, separator):
     succeeds("import", run, table)  # a corrected table, with a row for each episode
     found = {one["name"]: one["weight"] for one in reported("explain", run)["terms"]}
     assert found["near"] == pytest.approx(-weights[0], rel=0.05)
+
+
+def test_a_lerobot_column_is_a_term(run, tmp_path):
+    succeeds("import", run, toy_datasets.lerobot_v3(tmp_path / "robot", cameras=(), task=lambda _: "Shine"))
+    terms = "--set", 'reward.terms=["next.reward", "timestamp"]', "--set", "reward.observations=[]"
+    succeeds("train", run, "--labeler", "synthetic", "--labels", 30, *terms)
+    first = reported("explain", run)["terms"][0]
+    assert first["name"] == "next.reward" and first["low"] > 0
