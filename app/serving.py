@@ -84,7 +84,9 @@ def serve(
     hosts = Hosts(options.host, options.allowed_hosts)
     guard = Middleware(AuthMiddleware, find_place=find_place, hosts=hosts, study_app=STUDY_APP)
     app = st.App(script, lifespan=lifespan, routes=[*ROUTES, *more_routes], middleware=[guard])
-    config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=1)
+    config = uvicorn.Config(
+        app, log_level="warning", access_log=False, timeout_graceful_shutdown=1, timeout_keep_alive=30
+    )
     uvicorn.Server(config).run(sockets=[listener])
 
 

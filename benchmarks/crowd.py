@@ -100,7 +100,9 @@ def main() -> None:
             finally:
                 server.terminate()
         with contextlib.closing(sqlite3.connect(run / "run.db")) as db:
-            [(stored, different)] = db.execute("SELECT count(*), count(DISTINCT labeler || query_id) FROM labels")
+            [(stored, different)] = db.execute(
+                "SELECT count(*), count(DISTINCT labeler || ' ' || query_id) FROM labels"
+            )
             raters = dict(db.execute("SELECT answers, count(*) FROM queries GROUP BY 1"))
         print(f"{given:,} answers given, {stored:,} stored, {stored - different} twice. Pairs by answers: {raters}")
 

@@ -30,7 +30,7 @@ def write_tables(db: Database, into: Path, names: Names) -> None:
         one.row() | {"labeler": names(one.name), "consent": texts[one.events["consented"].detail]} for one in staying
     ]
     columns = [*(one for one in roster.COLUMNS if one not in telling), "consent"]
-    write_csv(into / PARTICIPANTS, columns, sorted(rows, key=lambda row: row["labeler"]))
+    write_csv(into / PARTICIPANTS, columns, sorted(rows, key=lambda row: str(row["labeler"])))
     gone, rows = participants.withdrawn(db), []
     for one in (one for one in participants.responses(db) if one.participant not in gone):
         said = {"labeler": names(one.participant), "reason": names.within(one.reason), "created_at": roster.iso(one.at)}
@@ -50,11 +50,12 @@ def facts(db: Database, study: StudySettings) -> dict[str, str]:
     for (_, use), count in Counter((one.participant, one.use) for one in responses).items():
         most[use] = max(most[use], count)
     quotas = sorted({int(one.events["instructed"].detail) for one in records if "instructed" in one.events})
+    quota = " or ".join(map(str, quotas or [quota_of(study)]))
     seconds = [one.seconds for one in given]
     minutes = [(one.events["finished"].at - one.events["consented"].at) / 60 for one in staying if one.pay != "no"]
     weighed = sum(one.name in counting and one.row()["weight"] < 1 for one in records)
     return {
-        "Design": f"a quota of {' or '.join(map(str, quotas)) or quota_of(study)} pairs, {most['practice']} for practice, {most['check']} checks; "
+        "Design": f"a quota of {quota} pairs, {most['practice']} for practice, {most['check']} checks; "
         f"raters for each pair: {study.raters}; pairs {'from a fixed table' if study.pairs else 'chosen by rlhp'}; "
         "sides and order drawn for each participant",
         "People": f"{len(records):,} consented: {states['finished']:,} finished, {states['unfinished']:,} did not, "
