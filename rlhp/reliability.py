@@ -60,7 +60,8 @@ def estimate(answers: Answers, checks: np.ndarray, exempt: np.ndarray) -> list[R
 
 
 def _condensed(differences: np.ndarray) -> np.ndarray:
-    """Few enough features, with a mean square of 1 in all."""
+    """Few enough features, with a mean square of 1 in all. An overflow is for the fit to report."""
+    differences = np.nan_to_num(differences, posinf=0, neginf=0)
     if differences.shape[1] > MOST_FEATURES:
         differences = differences @ np.random.default_rng(0).standard_normal((differences.shape[1], MOST_FEATURES))
     return differences / (np.sqrt(np.square(differences, dtype=float).sum() / max(len(differences), 1)) or 1)

@@ -136,7 +136,7 @@ def test_a_run_is_created_labelled_stopped_resumed_branched_compared_and_downloa
         fill(tab, "Steps", 3072, shows="steps=3072")
         press(tab, "Branch")
         expect(tab.page).to_have_title("bulb-v0-branch · rlhp")
-        tab.sees("Finished", exact=True)
+        tab.view("finished")
         assert [one[1:] for one in live_labels(branch)] == [one[1:] for one in live_labels(run)]
 
         tab.go("Manage")

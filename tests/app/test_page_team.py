@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 import rlhp
 from rlhp.accuracy import wilson_interval
-from rlhp.app.views.figures import krippendorff_alpha
+from rlhp.agreement import krippendorff_alpha
 from rlhp.storage import labels, review, team
 from rlhp.storage.folder import RunFolder
 

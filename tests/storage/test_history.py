@@ -23,7 +23,7 @@ from helpers import (
 )
 
 import rlhp
-from rlhp.app.views.figures import krippendorff_alpha
+from rlhp.agreement import krippendorff_alpha
 from rlhp.runs import settings
 from rlhp.storage import labels, review, team
 from rlhp.storage.database import set_meta

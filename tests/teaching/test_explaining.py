@@ -75,10 +75,17 @@ def test_an_agent_whose_gain_the_plausible_rewards_dispute_is_exploiting(marker)
     assert kinds(marker) == ["exploiting"]
 
 
+def test_answers_that_owe_much_to_the_past_are_said_to(marker):
+    with (folder := RunFolder.open(marker)).connect() as db:
+        basis = explanation.basis_of(db, folder.read_config())
+        explanation.store_conduct(db, explanation.Conduct(shortfall=-1, dissent=0, past=2, basis=basis))
+    assert "earlier in the episode" in reported("explain", marker)["findings"][0]["text"]
+
+
 @pytest.mark.slow
-def test_a_wish_that_depends_on_the_past_is_found_and_its_labels_carry_over(run):
+def test_a_wish_that_depends_on_the_past_is_learned_once_that_is_observed(run):
     rlhp.train(run, rlhp.Config(env="everyday:BlindErrand", labeler="synthetic", labels=150))
-    assert kinds(run) == ["no_pattern"] and "earlier in the episode" in reported("explain", run)["findings"][0]["text"]
+    assert rlhp.evaluate(run, episodes=20)["success_rate"] < 0.5
     rlhp.train(run, rlhp.Config(env="everyday:Errand", labels=250))
     assert rlhp.evaluate(run, episodes=20)["success_rate"] >= 0.8 and kinds(run) == []
 

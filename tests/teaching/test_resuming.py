@@ -302,11 +302,12 @@ def edited_lamp(*, speed=1, wall=256, features=1):
 
 def test_an_environment_that_was_edited_is_noticed_and_each_way_forward_works(run, tmp_path, caplog):
     before = rlhp.train(run, edited_lamp(), gatherer=brighter).rounds()
+    caplog.clear()
     assert rlhp.train(run, edited_lamp(), gatherer=brighter).rounds() == before and not caplog.text
     with pytest.raises(rlhp.RlhpError, match=rf"(?s)behaves differently.*new run's folder.*rlhp import NEW_RUN {run}"):
         rlhp.train(run, edited_lamp(speed=2), gatherer=brighter)
-    with pytest.raises(rlhp.RlhpError, match=r"(?s)Box\(2,\).*If the change is meant, give a new run's folder"):
-        rlhp.train(run, edited_lamp(features=2), gatherer=brighter)
+    with pytest.raises(rlhp.RlhpError, match=r"(?s)Box\(2,\).*cannot be carried over.*give a new run's folder"):
+        rlhp.train(run, edited_lamp(features=2, speed=2), gatherer=brighter)
     rlhp.train(run, edited_lamp(wall=230), gatherer=brighter)
     assert "behaves differently" in caplog.text and rlhp.open_run(run).rounds() == before
 
