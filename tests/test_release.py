@@ -170,6 +170,7 @@ def follow(page, folder, open_tab):
     for line in command_lines(page):
         arguments = shlex.split(smaller(shlex.join(line)).replace("~/data/", ""))
         if arguments[0] in ("train", "label") and "--labeler" not in arguments:
+            arguments += ["--steps", "4096"] * (arguments[0] == "train" and "--steps" not in arguments)
             with Running(*arguments, "--port", 0, cwd=folder, program=UNFORKED) as trainer:
                 tab = open_tab(trainer.link)
                 for _ in range(4):
