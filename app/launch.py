@@ -134,9 +134,10 @@ class PageServer(Page):
         self._serve()
         in_study = is_study(config := self._folder.read_config())
         self._show_links(self._listener.links | ({"study": self._listener.study_link} if in_study else {}))
-        with self._folder.connect() as db:
-            if in_study and (lacking := Design(self._folder, db, config).lacking()):
-                log.warning("The study is not open yet. %s", lacking)
+        if in_study:
+            with self._folder.connect() as db:
+                if lacking := Design(self._folder, db, config).lacking():
+                    log.warning("The study is not open yet. %s", lacking)
         self._listener.open_browser()
 
     def _serve(self) -> None:

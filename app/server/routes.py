@@ -128,8 +128,11 @@ def _drop_list(request: Request) -> Response:
 
 
 def _unplayable(request: Request) -> Response:
+    return remove_if_damaged(run_of(request).folder.video(_video_id(request)))
+
+
+def remove_if_damaged(path: Path) -> Response:
     """A browser could not play a video. If ffmpeg cannot either, it is removed, and so filmed again."""
-    path = run_of(request).folder.video(_video_id(request))
     if damaged := is_damaged(path):
         path.unlink(missing_ok=True)
     return JSONResponse({"damaged": damaged})

@@ -21,13 +21,12 @@ from starlette.responses import FileResponse, HTMLResponse, JSONResponse, PlainT
 from starlette.routing import Route
 
 from rlhp.app.server.places import Place
-from rlhp.app.server.routes import NO_STORE, PATIENCE_SECONDS, WEB, run_of
+from rlhp.app.server.routes import NO_STORE, PATIENCE_SECONDS, WEB, remove_if_damaged, run_of
 from rlhp.app.server.study_api import Preview, Visit, sync_participant
 from rlhp.config.derived import is_study
 from rlhp.errors import InputError, RlhpError
 from rlhp.storage.tokens import preview_token, same_secret, signature, study_token
 from rlhp.studies.design import Design
-from rlhp.video.probe import is_damaged
 
 FILES = (
     "participant.js",
@@ -139,9 +138,7 @@ async def _video(request: Request, place: Place, _: str) -> Response:
 async def _unplayable(request: Request, place: Place, _: str) -> Response:
     if not _limiter.hit(PER_ID, "unplayable"):
         return PlainTextResponse(TOO_MANY, 429)
-    if damaged := await run_in_threadpool(is_damaged, path := _clip(request, place)):
-        path.unlink(missing_ok=True)
-    return JSONResponse({"damaged": damaged})
+    return await run_in_threadpool(remove_if_damaged, _clip(request, place))
 
 
 STUDY_APP = Starlette(

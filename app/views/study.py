@@ -21,7 +21,7 @@ from rlhp.storage.study_pairs import StudyPair
 from rlhp.storage.tokens import preview_token, renew_tokens, study_token
 from rlhp.studies.design import NAMES, Design
 from rlhp.studies.path import CONSENT
-from rlhp.studies.roster import roster
+from rlhp.studies.roster import status_of
 
 LOCAL = ("localhost", "127.0.0.1", "::1")
 
@@ -56,7 +56,7 @@ def _show_link(viewer: Viewer) -> None:
 def _show_standing(viewer: Viewer) -> None:
     with viewer.folder.connect() as db:
         design = Design(viewer.folder, db, config := viewer.folder.read_config())
-        states, here = Counter(one.status for one in roster(db)), len(participants.present(db))
+        states, here = Counter(map(status_of, participants.every(db).values())), len(participants.present(db))
         lacking, has_room, given = design.lacking(), design.has_room(), viewer.place.progress(db, config).labels
     with st.container(key="problem-study" if lacking else "study-open"):
         if lacking:

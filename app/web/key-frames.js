@@ -1,7 +1,8 @@
 // A strip of frames from a clip, evenly spaced from its first to its last.
 
+import { once } from "./synced-player.js";
+
 const HEIGHT = 128;
-const once = (video, event) => new Promise((resolve) => video.addEventListener(event, resolve, { once: true }));
 
 /** The strip is returned at once, and fills while the clip plays. */
 export function keyFrames(video, count) {

@@ -7,7 +7,7 @@ const SMALL_PIXELS = 160;
 export class MissingVideo extends Error {} // its message says why
 export class UnplayableVideo extends Error {}
 
-const once = (video, event) => new Promise((resolve) => video.addEventListener(event, resolve, { once: true }));
+export const once = (video, event) => new Promise((resolve) => video.addEventListener(event, resolve, { once: true }));
 
 /** Fetch a clip whole, so that replaying it makes no request, and decode its first frame. */
 export async function loadVideo(url) {

@@ -31,3 +31,8 @@ def _zone(name: str | None, offset: int | None) -> int | None:
     if name and offset is None:
         raise ValueError(name)
     return offset
+
+
+def written_time(when: float) -> str:
+    """As an export's tables have it."""
+    return datetime.fromtimestamp(when, UTC).isoformat()

@@ -7,7 +7,6 @@ import os
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,6 +17,7 @@ from sqlite_utils import Database
 from rlhp.envs import spaces
 from rlhp.errors import InputError
 from rlhp.exchange import archives
+from rlhp.exchange.dates import written_time
 from rlhp.exchange.episodes import write_episodes
 from rlhp.exchange.label_tables import WINDOWS
 from rlhp.exchange.mark_tables import write_marks
@@ -181,7 +181,7 @@ def write_data(db: Database, into: Path, recorded: Named | None = None, names: N
     given = [row for row in transfer.label_rows(db) if (row["corrects"] or row["labeler"]) not in gone]
     for row in given:
         row |= {key: names(row[key]) for key in ("labeler", "corrects")}
-        row["created_at"] = datetime.fromtimestamp(row["created_at"], UTC).isoformat()
+        row["created_at"] = written_time(row["created_at"])
         row |= _named_episodes(db, recorded, row) if recorded is not None else {}
     write_csv(into / LABELS, [*LABEL_COLUMNS.split(), *(WINDOWS if recorded is not None else ())], given)
     eventful = [

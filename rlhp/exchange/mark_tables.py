@@ -1,11 +1,11 @@
 """An export's table of marks."""
 
 from collections.abc import Container, Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 
 from rlhp.errors import InputError
 from rlhp.exchange import tables
+from rlhp.exchange.dates import written_time
 from rlhp.exchange.label_tables import MOST_ROWS, NOBODY, Loaders, episode_in, is_set, time_in, whole_number
 from rlhp.storage.history import SAME_MOMENT, Decision
 from rlhp.storage.identity import clean_name
@@ -22,14 +22,10 @@ def write_marks(path: Path, marked: Sequence[Mark], excluded: Container[str]) ->
     def row(mark: Mark) -> dict[str, object]:
         last = mark.decisions[-1] if mark.decisions else None
         flags = {"excluded": int(mark.labeler in excluded), "retracted": int(mark.retracted)}
-        times = {"created_at": _iso(mark.created_at), "decided_at": last and _iso(last.at)}
+        times = {"created_at": written_time(mark.created_at), "decided_at": last and written_time(last.at)}
         return vars(mark) | flags | times | {"verdict": mark.verdict, "decided_by": last and last.by}
 
     tables.write_csv(path, COLUMNS, map(row, marked))
-
-
-def _iso(when: float) -> str:
-    return datetime.fromtimestamp(when, UTC).isoformat()
 
 
 def read_marks(path: Path, clips: Loaders) -> tuple[list[Marked], set[str]]:

@@ -9,6 +9,7 @@ from sqlite_utils import Database
 from rlhp.agreement import krippendorff_alpha
 from rlhp.config.derived import quota_of
 from rlhp.config.schema import StudySettings
+from rlhp.exchange.dates import written_time
 from rlhp.exchange.pseudonyms import Names
 from rlhp.exchange.tables import write_csv
 from rlhp.storage import participants, queries, team
@@ -33,7 +34,11 @@ def write_tables(db: Database, into: Path, names: Names) -> None:
     write_csv(into / PARTICIPANTS, columns, sorted(rows, key=lambda row: str(row["labeler"])))
     gone, rows = participants.withdrawn(db), []
     for one in (one for one in participants.responses(db) if one.participant not in gone):
-        said = {"labeler": names(one.participant), "reason": names.within(one.reason), "created_at": roster.iso(one.at)}
+        said = {
+            "labeler": names(one.participant),
+            "reason": names.within(one.reason),
+            "created_at": written_time(one.at),
+        }
         rows.append(vars(queries.get_query(db, one.query_id)) | vars(one) | said)
     write_csv(into / RESPONSES, RESPONSE_COLUMNS.split(), rows)
 

@@ -2,18 +2,20 @@
 
 import statistics
 from collections import Counter, defaultdict
+from collections.abc import Container
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any, Literal
 
 from sqlite_utils import Database
 
 from rlhp.accuracy import leaning
+from rlhp.exchange.dates import written_time
 from rlhp.reliability import FEWEST, Reliability
 from rlhp.runs import weighing
 from rlhp.storage import labels, participants, team
 from rlhp.storage.participants import Event, Happening, Response
 
+Status = Literal["withdrew", "finished", "unfinished"]
 HURRIED = 0.4  # of everybody's median time
 FAILED = "failed checks"
 COLUMNS = (
@@ -37,8 +39,8 @@ class Record:
     is_hurried: bool
 
     @property
-    def status(self) -> Literal["withdrew", "finished", "unfinished"]:
-        return "withdrew" if "withdrew" in self.events else "finished" if "finished" in self.events else "unfinished"
+    def status(self) -> Status:
+        return status_of(self.events)
 
     @property
     def flags(self) -> list[str]:
@@ -63,13 +65,13 @@ class Record:
             "reliability": round(own.agrees / own.count, 3) if own and own.count >= FEWEST else None,
             "weight": 0 if self.excluded else own.weight if own else 1,
             "excluded": int(self.excluded),
-            "consented_at": iso(self.events["consented"].at),
-            "finished_at": finished and iso(finished.at),
+            "consented_at": written_time(self.events["consented"].at),
+            "finished_at": finished and written_time(finished.at),
         }
 
 
-def iso(when: float) -> str:
-    return datetime.fromtimestamp(when, UTC).isoformat()
+def status_of(events: Container[Happening]) -> Status:
+    return "withdrew" if "withdrew" in events else "finished" if "finished" in events else "unfinished"
 
 
 def reliabilities(db: Database) -> dict[str, Reliability]:
