@@ -69,7 +69,8 @@ def project(tmp_path):
 @pytest.fixture
 def ray_environ():
     with tempfile.TemporaryDirectory() as home:  # short, since Ray puts sockets below it
-        yield environ(PYTHONPATH="", HOME=home, TMPDIR=home, RAY_TMPDIR=home)
+        # Ray lowers its workers' priority, and beside the other tests they would hardly get a turn.
+        yield environ(PYTHONPATH="", HOME=home, TMPDIR=home, RAY_TMPDIR=home, RAY_worker_niceness="0")
 
 
 def outside_connections(processes):
@@ -81,11 +82,10 @@ def outside_connections(processes):
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(600)
 def test_a_local_sweep_stays_on_loopback_survives_a_failure_and_repeats_nothing(project, ray_environ, tmp_path):
     (project / "s.toml").write_text(BASE + '[grid]\nenv = ["toys:Lamp-v0", "Nope-v0"]\nseed = [0, 1]')
     with Running("sweep", "s.toml", "out", cwd=project, env=ray_environ) as sweep:
-        until(lambda: "[1/4]" in sweep.stderr or sweep.process.poll() is not None, 200)  # Ray is slow to start
+        until(lambda: "[1/4]" in sweep.stderr or sweep.process.poll() is not None)
         assert outside_connections(sweep.children()) == set()
         assert sweep.wait() == 1
         assert "env=Nope-v0,seed=1 failed: Gymnasium has no environment" in sweep.stderr and "2 of 4" in sweep.stderr
