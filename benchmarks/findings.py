@@ -6,6 +6,7 @@ A run is good if its agent succeeds. Finished runs are kept in --results, so the
 import argparse
 import functools
 import json
+import logging
 import multiprocessing
 import os
 import re
@@ -19,6 +20,7 @@ from typing import Any
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import rlhp
 
+logging.disable(logging.WARNING)
 PASS, PENDULUM_PASS = 0.8, -200
 
 
@@ -41,13 +43,25 @@ ROWS = {
     "orbit": Row("everyday:Orbit", first=r"higher: cross product of .*\(x, y\).* and .*\((change in x|vx)", names=PUCK),
     "pendulum": Row("Pendulum-v1", 20, first=r"higher: cos_angle$|nearer: .*cos_angle"),
     "cistern": Row("everyday:Cistern", first=r"nearer: obs\[0\] to obs\[1\]( [+-] [\d.]+)?$"),
+    "antenna": Row("everyday:Antenna"),
+    "parking": Row("everyday:Parking"),
+    "puddle": Row("everyday:Puddle"),
+    "recycling": Row("everyday:Recycling"),
+    "spotlight": Row("everyday:Spotlight"),
+    "waiter": Row("everyday:Waiter"),
     "barrel": Row("everyday:Barrel"),
     "convoy": Row("everyday:Convoy"),
     "cartpole": Row("CartPole-v1", 30, 50_000),
     "blind": Row("everyday:BlindErrand", finding="no_pattern"),
+    "blind-marker": Row("everyday:BlindMarker", finding="no_pattern"),
+    "blind-delivery": Row("everyday:BlindDelivery", finding="no_pattern"),
+    "blind-cistern": Row("everyday:BlindCistern", finding="no_pattern"),
+    "blind-recycling": Row("everyday:BlindRecycling", finding="no_pattern"),
     "coins": Row("everyday:Marker", 60, 50_000, finding="no_pattern", teacher="random"),
     "ties": Row("everyday:Marker", 40, 20_000, finding="ties", teacher="ties"),
-    "few-labels": Row("everyday:Orbit", 25, 50_000),
+    "few-orbit": Row("everyday:Orbit", 25, 60_000),
+    "few-errand": Row("everyday:Errand", 25, 60_000),
+    "few-marker": Row("everyday:Marker", 14, 60_000),
     "short-marker": Row("everyday:Marker", 60, 8000, finding="needs_steps"),
     "short-pendulum": Row("Pendulum-v1", 40, 12_000, finding="needs_steps"),
 }
@@ -65,16 +79,16 @@ def trial(name: str, seed: int, results: Path) -> dict[str, Any]:
     return json.loads(kept.read_text()) | {"run": run}
 
 
-def mended(seed: int, more: int, results: Path) -> float:
-    """The success rate of a BlindErrand run that goes on as Errand, with `more` labels."""
-    run, labels = results / f"mended-{more}-{seed}", ROWS["blind"].labels + more
+def mended(seed: int, more: int | None, results: Path) -> float:
+    """The success rate of a BlindErrand run that goes on as Errand, with `more` labels or as many as rlhp asks for."""
+    run, settings = results / f"mended-{more}-{seed}", {"labels": ROWS["blind"].labels + more} if more else {}
     if not run.exists():
-        shutil.copytree(trial("blind", seed, results)["run"], run)
-    rlhp.train(
-        run,
-        rlhp.Config(env="everyday:Errand", labels=labels),
-        gatherer=rlhp.SyntheticGatherer("crowd", seed=seed + 1000),
-    )
+        shutil.copytree(trial("blind", seed, results)["run"], run, ignore=shutil.ignore_patterns("evaluation.json"))
+    if more == 0:
+        rlhp.train(run, rlhp.Config(env="everyday:Errand", labeler="none"))
+    else:
+        teacher = rlhp.SyntheticGatherer("crowd", seed=seed + 1000)
+        rlhp.train(run, rlhp.Config(env="everyday:Errand", **settings), gatherer=teacher)
     return rlhp.evaluate(run, episodes=30)["success_rate"] or 0
 
 
@@ -105,9 +119,10 @@ def main() -> None:
         }
         for name, futures in started.items():
             print(line(name, [future.result() for future in futures]), flush=True)
-        for more in (0, 100) if "blind" in options.rows else ():
+        for more in (None, 50, 0) if "blind" in options.rows else ():
             rates = list(pool.map(functools.partial(mended, more=more, results=options.results), options.seeds))
-            print(f"Gone on as Errand, with {more} more labels: {', '.join(f'{one:.0%}' for one in rates)}", flush=True)
+            how = "the default" if more is None else f"{more} more labels"
+            print(f"Gone on as Errand, with {how}: {', '.join(f'{one:.0%}' for one in rates)}", flush=True)
 
 
 if __name__ == "__main__":

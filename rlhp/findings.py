@@ -7,8 +7,13 @@ FindingKind: TypeAlias = Literal["no_pattern", "ties", "exploiting", "needs_step
 
 class Finding(NamedTuple):
     kind: FindingKind
-    text: str  # what was seen, and the next step
+    cause: str  # what was seen
+    remedy: str
     steps: int = 0  # the step budget to go on with, if that is the next step
+
+    @property
+    def text(self) -> str:
+        return f"{self.cause} {self.remedy}"
 
     def as_json(self) -> dict[str, str]:
         return {"kind": self.kind, "text": self.text}

@@ -1,4 +1,4 @@
-"""What a run's newest reward pays for, and how its agent stands with it. Whoever fits the reward stores this."""
+"""What a run's newest reward pays for. Whoever fits the reward stores this."""
 
 import hashlib
 import json
@@ -34,16 +34,6 @@ class Explanation:
     names: list[str] = field(default_factory=list)  # of the observation's numbers
 
 
-@dataclass(frozen=True)
-class Conduct:
-    """The agent's latest clips, by the reward that it trained on."""
-
-    shortfall: float  # how far they are behind the best labelled clips: 0 is level, and 1 is as before any training
-    dissent: float  # the share of the plausible rewards by which they are no better than the labelled clips
-    past: float  # in nats: how much the labels owe to what came before their clips
-    basis: str
-
-
 EXPLANATION = TypeAdapter(Explanation)
 
 
@@ -69,12 +59,3 @@ def stored(db: Database) -> Explanation | None:
 def is_current(db: Database, config: Config) -> bool:
     found = stored(db)
     return found is not None and (found.basis, found.names) == (basis_of(db, config), environment.names(db, config))
-
-
-def store_conduct(db: Database, found: Conduct | None) -> None:
-    set_meta(db, "conduct", found and vars(found))
-
-
-def conduct(db: Database) -> Conduct | None:
-    found = get_meta(db, "conduct")
-    return found and Conduct(**found)

@@ -9,14 +9,14 @@ from typing import Any
 
 from sqlite_utils import Database
 
-from rlhp.storage import clips, environment, files, queries, rounds
+from rlhp.storage import clips, diagnosis, environment, files, queries, rounds
 from rlhp.storage.database import get_meta, set_meta, transaction
 from rlhp.storage.folder import RunFolder
 from rlhp.storage.videos import Videos
 from rlhp.types import Clip
 
 OF_THE_AGENT = ("rounds", "highlights", "curves", "opened", "starts", "leases")  # tables
-OF_ITS_TRAINING = ("basis", "growth", "schedule", "explanation", "conduct", "environment changed after")  # in `meta`
+OF_ITS_TRAINING = ("basis", "growth", "schedule", "explanation", "environment changed after", *diagnosis.KEYS.values())
 STALE = "checkpoints are of an earlier agent"
 
 

@@ -19,7 +19,7 @@ from rlhp.envs.info import EnvInfo
 from rlhp.envs.parallel import ParallelEnvs, make_envs
 from rlhp.envs.recording import Actor, Episode, Recorder
 from rlhp.envs.sizing import buffer_steps, clip_steps, kept_steps
-from rlhp.types import Clip, Observations, Replay, StepCounter, quit_if_set
+from rlhp.types import Clip, Observations, StepCounter, quit_if_set
 
 DETOUR_CLIPS = 2  # a detour's length. The first shows the way aside, and the second what is there
 DETOURS_KEPT, DETOURS_SHARE = 32, 0.4  # clips, and their share of the candidates
@@ -115,10 +115,12 @@ class Collector:
         """An episode outside training. Its steps are not counted."""
         return self._play(actor_of(policy, deterministic=deterministic), steps, seed)
 
-    def play_again(self, replay: Replay, actions: np.ndarray) -> Clip:
-        """A clip's episode, from its start to the clip's end."""
-        taken = iter([*replay.lead_actions, *actions])
-        return self._play(lambda _: next(taken), len(replay.lead_actions) + len(actions), replay.seed).clip()
+    def play_again(self, clip: Clip) -> Clip:
+        """Its episode, from the start to the clip's end."""
+        assert clip.replay
+        actions = [*clip.replay.lead_actions, *clip.actions]
+        taken = iter(actions)
+        return self._play(lambda _: next(taken), len(actions), clip.replay.seed).clip()
 
     def _play(self, actor: Actor, steps: int, seed: int | None) -> Episode:
         if self._spare is None:

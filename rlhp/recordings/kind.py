@@ -14,12 +14,14 @@ from rlhp.storage.rounds import Beat
 ENOUGH = 40  # labels, by which a pattern has usually shown
 TIES = Finding(
     "ties",
-    "Nearly every pair is a tie, so there is little to rank by. Say in the instructions what decides a close pair.",
+    "Nearly every pair is a tie, so there is little to rank by.",
+    "Say in the instructions what decides a close pair.",
 )
 NO_PATTERN = Finding(
     "no_pattern",
-    "The answers show no pattern in what the reward reads. Give more of them, check the doubtful ones in Review, or "
-    "give it more to read, with dataset.inputs, dataset.encoder or reward.terms.",
+    "The answers show no pattern in what the reward reads.",
+    "Give more of them, check the doubtful ones in Review, or give it more to read, with dataset.inputs, "
+    "dataset.encoder or reward.terms.",
 )
 
 

@@ -33,6 +33,7 @@ class RewardNet(abc.ABC):
     spaces: tuple[Space, Space]
     term_names: Sequence[str] = ()  # of the user's own terms that it reads
     scale: Tensor  # gives the reward a root mean square of 1 over the labelled steps
+    evidence: float | None = None  # for the last fit against coin tosses, in nats, if this kind can tell
 
     @property
     @abc.abstractmethod

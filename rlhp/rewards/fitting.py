@@ -36,6 +36,7 @@ class Fit:
     weights: Weights
     models: list[tuple[Term, ...]]  # the sets of terms for the next search to take up
     held_out: np.ndarray  # (pairs,): each one's gap, had it been left out of the weights' fit, but not of the search
+    evidence: float | None  # against coin tosses, in nats. None without a search
 
 
 class _Draw(NamedTuple):
@@ -92,7 +93,7 @@ class Fitting:
             *range(len(self._features), len(self._features) + len(off)),
         ]
         weights.head[unpaid], weights.samples[unpaid] = 0, 0
-        return Fit(features, weights, found.kept, held_out)
+        return Fit(features, weights, found.kept, held_out, found.evidence and found.evidence * len(self._pairs))
 
     def _search(
         self,

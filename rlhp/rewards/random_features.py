@@ -94,7 +94,7 @@ class RandomFeatures(RewardNet):
         found = Fitting(features, data, self._settings, off=self._off, terms_alone=self.encoder.is_terms_alone).fit(
             self._layout, last=self._models, afresh=afresh, seed=self._seed
         )
-        self._models = found.models
+        self._models, self.evidence = found.models, found.evidence
         self.take(found.features, _with_penalties(found.weights, found.features.places["marks"]), data.clips)
         return torch.sigmoid(torch.from_numpy(found.held_out))
 

@@ -21,6 +21,7 @@ from rlhp.teaching import plan
 from rlhp.teaching.reading import stored_spaces
 from rlhp.types import Clip
 
+NEW_LABELS = 100  # for a new agent, or as many as the old one had. benchmarks/findings.py holds it
 log = logging.getLogger(__name__)
 
 
@@ -43,20 +44,22 @@ class Replayed:
             )
         snapshots.start_afresh(folder)
 
-    def suited(self, db: Database, config: Config) -> Config:
-        """A term that was switched off was of the old numbers, and the step budget had grown for the old agent."""
+    def suited(self, db: Database, config: Config, *, budget_is_new: bool, asking: bool) -> Config:
+        """A term that was switched off was of the old numbers, and the budgets were for the old agent."""
         if not self.observes_otherwise:
             return config
-        if (given := labels.totals(db)[0]) >= config.labels:
-            log.warning(
-                "The label budget is spent, so nobody will judge the new agent, and the old labels may not cover what "
-                "it does. It is far more likely to succeed with: --labels %d",
-                2 * given,
-            )
+        given, budget = labels.totals(db)[0], config.labels
+        wanted = given + min(given, NEW_LABELS)
+        why = "The old labels say nothing of what the old agent never did"
+        if budget < wanted and asking and not budget_is_new:
+            log.warning("%s, so the label budget grows from %d to %d.", why, budget, budget := wanted)
+        elif budget <= given or not asking:
+            flags = f"--labels {max(wanted, budget)}{' --labeler browser' * (not asking)}"
+            log.warning("%s. The new one is far more likely to succeed with: %s", why, flags)
         own = [name for name in config.reward.off if name in config.reward.terms]
         if own != config.reward.off:
             log.warning("The terms that were switched off are of the old observation, so they are on again.")
-        return updated(config, {"steps": plan.chosen_steps(db, config), "reward": {"off": own}})
+        return updated(config, {"labels": budget, "steps": plan.chosen_steps(db, config), "reward": {"off": own}})
 
 
 def lacks_terms(db: Database, config: Config) -> bool:

@@ -75,7 +75,9 @@ def train_agent(
         )
         if resumption.replayed:
             with folder.connect() as db:
-                config = resumption.replayed.suited(db, config)
+                config = resumption.replayed.suited(
+                    db, config, budget_is_new=config.labels != before.labels, asking=asking
+                )
         require_readable(env_info.spaces, config, config.observation_names or env_info.names)
         preflight.require_labels(folder, config, asking=asking)
         preflight.warn_of_surprises(folder, config, env_info, teacher=teacher)

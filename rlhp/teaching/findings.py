@@ -1,85 +1,121 @@
 """Did it work? The findings on a run that learns from labels. benchmarks/findings.py holds the thresholds."""
 
+from collections.abc import Sequence
 from statistics import fmean
 
 from sqlite_utils import Database
 
 from rlhp.accuracy import wilson_interval
 from rlhp.config.schema import Config
+from rlhp.envs import spaces
+from rlhp.envs.names import plain_names
 from rlhp.findings import Finding
-from rlhp.storage import explanation, labels, rounds
+from rlhp.storage import diagnosis, environment, explanation, labels, rounds
+from rlhp.storage.diagnosis import Conduct, Event, Evidence, Past
 
-FEWEST, ENOUGH, FOR_THE_PAST = 10, 30, 50  # labels: for a finding at the end, for one before it, and for the past
+FEWEST, ENOUGH, MANY = 10, 30, 50  # labels: for a finding at the end, for one before it, and for the finer tests
 MOST_DECISIVE, DECISIVE_SHARE = 8, 0.2  # answers, with which nearly all are still ties
+EVIDENCE = 0.065  # nats, that each label after the FEWEST must bring
+FEW_TIES = 1 / 3  # of the labels. A coin foresees a tie as well as any reward, so more would hide the evidence
 HELD_OUT, FORECAST = 0.73, 0.75  # accuracies that leave no doubt
-SOUND, TO_JUDGE = 0.6, 20  # the least accuracy of a reward that is called sound, and the forecasts that it takes
-PAST = 1.3  # nats
-DISSENT, SHORTFALL = 0.15, 0.12
-ADD_IT = "Then start the run again, with a larger label budget. It keeps every label."
+PAST = 5.0  # nats
+SHORTFALL, DOUBT, NOVELTY = 0.12, 1 / 3, 2.0
+GO_ON = "Then start the run again: it keeps every label."
 
 
-def may_owe_to_the_past(db: Database) -> bool:
-    return labels.totals(db)[0] >= FOR_THE_PAST and fmean(labels.forecast_hits(db) or [1]) < FORECAST
+def are_foreseen(forecast_hits: Sequence[float]) -> bool:
+    return fmean(forecast_hits or [0]) >= FORECAST
 
 
 def findings_of(db: Database, config: Config) -> list[Finding]:
     """At most one: each is the cause of those after it."""
-    found = _of_the_labels(db, config) or _of_the_agent(db, config)
+    found = _of_ties(db, config) or _of_the_past(db, config) or _of_pattern(db, config) or _of_the_agent(db, config)
     return [found] if found else []
 
 
-def _of_the_labels(db: Database, config: Config) -> Finding | None:
-    (given, skips), decisive = labels.totals(db), labels.decisive(db)
-    if given + skips >= min(FEWEST, config.labels) and decisive <= min(DECISIVE_SHARE * (given + skips), MOST_DECISIVE):
-        return Finding(
-            "ties",
-            f"{given + skips - decisive:,} of {given + skips:,} answers are ties or skips, so there is little to learn "
-            "from. If no clip has come near what you want, prefer the one that comes nearer, however little, or start "
-            "from demonstrations with --demos. If the clips are too short to tell apart, raise video.seconds.",
-        )
-    forecast, held_out = labels.forecast_hits(db), labels.held_out_hits(db)
-    if given < max(min(ENOUGH, config.labels), FEWEST) or len(held_out) < FEWEST or fmean(held_out) >= HELD_OUT:
+def _of_ties(db: Database, config: Config) -> Finding | None:
+    answers, decisive = sum(labels.totals(db)), labels.decisive(db)
+    if answers < min(FEWEST, config.labels) or decisive > min(DECISIVE_SHARE * answers, MOST_DECISIVE):
         return None
-    if forecast and wilson_interval(sum(forecast), len(forecast))[0] > 0.5:
-        return None
-    return _no_pattern(config)
-
-
-def _no_pattern(config: Config) -> Finding:
-    hidden = " reward.observations may hide what matters." * (config.reward.observations is not None)
     return Finding(
-        "no_pattern",
-        "The answers show no pattern in what the agent observes: the reward predicts them no better than chance."
-        f"{hidden} Look for slips in Review, or give more labels. If you judge by something that it does not observe, "
-        f"add that to the observation. {ADD_IT}",
+        "ties",
+        "Nearly all answers are ties or skips, so there is little to learn from.",
+        f"Only {decisive} of {answers:,} prefer a clip. If no clip has come near what you want, prefer the one that "
+        "comes nearer, however little, or start from demonstrations with --demos. If the clips are too short to tell "
+        "apart, raise video.seconds.",
     )
 
 
+def _of_the_past(db: Database, config: Config) -> Finding | None:
+    past, stored = diagnosis.stored(db, Past), environment.stored_spaces(db)
+    if not (past and stored) or past.nats < PAST or labels.totals(db)[0] < past.labels:
+        return None
+    plain = plain_names(spaces.from_json(stored.json[0]))
+    names = given if len(given := environment.names(db, config)) == len(plain) else plain
+    return Finding(
+        "no_pattern",
+        "The answers seem to depend on something earlier in the episode, which the agent does not observe.",
+        f"The best guess is whether {_in_words(past.event, names)}. Add what you judge by to the observation, such as "
+        f"a flag for what is done already. {GO_ON}",
+    )
+
+
+def _in_words(event: Event, names: Sequence[str]) -> str:
+    subject, values = ", ".join(names[at] for at in event.entries), ", ".join(f"{one:.3g}" for one in event.values)
+    if event.kind == "after":
+        return f"the episode is past step {event.values[0]:.0f}"
+    if event.kind == "near":
+        return f"({subject}) has been near ({values})"
+    return f"{subject} has been {event.kind} {values}"
+
+
+def _of_pattern(db: Database, config: Config) -> Finding | None:
+    given = labels.totals(db)[0]
+    if given < max(min(ENOUGH, config.labels), config.labels / 2, FEWEST) or _has_pattern(db, given):
+        return None
+    hidden = "reward.observations may hide what matters. " * (config.reward.observations is not None)
+    more = "That is common early on, so go on labelling" if given < config.labels else "Give more labels"
+    return Finding(
+        "no_pattern",
+        "The answers show little or no pattern in what the agent observes, so the reward is mostly a guess.",
+        f"{hidden}{more}, and look for slips in Review. If you judge by something that the agent does not observe, add "
+        f"that to the observation. {GO_ON}",
+    )
+
+
+def _has_pattern(db: Database, given: int) -> bool:
+    """The search for terms flatters the leave-one-out accuracy, so that counts only where there is nothing better."""
+    forecast, evidence = labels.forecast_hits(db), diagnosis.stored(db, Evidence)
+    is_beyond_chance = bool(forecast) and wilson_interval(sum(forecast), len(forecast))[0] > 0.5
+    if evidence and labels.decisive(db) >= (1 - FEW_TIES) * given:
+        return evidence.nats >= EVIDENCE * (evidence.labels - FEWEST) or (is_beyond_chance and are_foreseen(forecast))
+    return is_beyond_chance or len(held_out := labels.held_out_hits(db)) < FEWEST or fmean(held_out) >= HELD_OUT
+
+
 def _of_the_agent(db: Database, config: Config) -> Finding | None:
-    found, last = explanation.conduct(db), rounds.last_round(db)
+    found, last = diagnosis.stored(db, Conduct), rounds.last_round(db)
     if not (found and last) or found.basis != explanation.basis_of(db, config):
         return None
-    if found.past >= PAST:
-        return Finding(
-            "no_pattern",
-            "The answers show little pattern in what the agent observes. They seem to depend on what happened earlier "
-            "in the episode, which it does not see. Add that to the observation, such as a flag for what is done "
-            f"already. {ADD_IT}",
-        )
-    if found.shortfall <= SHORTFALL and found.dissent >= DISSENT and not config.expert:
-        return Finding(
-            "exploiting",
-            "The agent earns well where the reward is unsure: by other rewards that fit your answers as well, it has "
-            "gained nothing. Give more labels, which will be on what it does now, or mark that as bad in Steer.",
-        )
-    if found.shortfall > SHORTFALL and last.steps >= config.steps and config.reward.keep_task is None:
-        if len(forecast := labels.forecast_hits(db)) >= TO_JUDGE and fmean(forecast) < SOUND:
-            return _no_pattern(config)  # the search for terms can flatter the leave-one-out accuracy, but no forecast
+    if found.shortfall > SHORTFALL:
+        if last.steps < config.steps or config.reward.keep_task is not None:
+            return None
         steps = max(2 * config.steps, Config().steps)
         return Finding(
             "needs_steps",
-            "The agent earns less of the learned reward than the best clips that were labelled. "
+            "The agent earns less of the learned reward than the best clips that were labelled.",
             f"It needs more steps: raise the step budget, as with --steps {steps}.",
             steps,
         )
-    return None
+    if config.expert or (found.doubt < DOUBT and found.novelty < NOVELTY):
+        return None
+    why = (
+        "no labelled clip is much like what it does now"
+        if found.novelty >= NOVELTY
+        else "by other rewards that fit your answers as well, it falls far short"
+    )
+    return Finding(
+        "exploiting",
+        f"The agent earns well where the reward is unsure: {why}.",
+        "Watch it. If that is not what you meant, give more labels, which will be on what it does now, or mark it "
+        "as bad in Steer.",
+    )

@@ -1,6 +1,7 @@
 """Which of the models that a search has tried pay the agent, and which stand for the reward's uncertainty."""
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlhp.rewards.terms.grammar import Term
-from rlhp.rewards.terms.search import Fitted, Model, Remainder, Search
+from rlhp.rewards.terms.search import CAUTIOUS, COST_OF_NO_TERMS, Fitted, Model, Remainder, Search
 
 # No few terms are quite right. With many labels a remainder is hard to lead astray, and the evidence for terms against
 # none swings more than it should. So the least remainder grows with the labels, and that evidence is tempered.
@@ -23,6 +24,7 @@ class Mixture:
     sampled: list[Model]
     units: Mapping[Term, float]  # the standard deviation of each term's sum over a clip
     kept: list[tuple[Term, ...]]  # for the next search to take up
+    evidence: float | None = None  # of the best model against coin tosses, in nats for each label
 
 
 def mixture(search: Search, fits: Sequence[Fitted], *, members: int, samples: int, labels: int) -> Mixture:
@@ -39,6 +41,7 @@ def mixture(search: Search, fits: Sequence[Fitted], *, members: int, samples: in
         [Model(terms, remainder.widened(doubting)) for terms, remainder in plausible],
         units,
         list(dict.fromkeys(one.model.terms for one, _ in (*paying, *sampled)))[:MODELS_KEPT],
+        (fits[0].score + CAUTIOUS * COST_OF_NO_TERMS) / len(fits[0].gaps) + math.log(2),
     )
 
 

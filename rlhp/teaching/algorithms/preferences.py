@@ -24,10 +24,11 @@ from rlhp.models.checkpoints import Checkpoint
 from rlhp.parts import Parts
 from rlhp.queries.selectors import make_selector
 from rlhp.rewards.kinds import make_reward
-from rlhp.storage import clips, explanation, marks
+from rlhp.storage import clips, marks
 from rlhp.storage.labels import Preference
 from rlhp.teaching.algorithms import goals
 from rlhp.teaching.algorithms.base import Algorithm, Phase
+from rlhp.teaching.algorithms.diagnosing import Diagnosing
 from rlhp.teaching.algorithms.reward_trainer import RewardTrainer
 from rlhp.teaching.findings import findings_of
 from rlhp.teaching.labeling import LabelCollector
@@ -60,7 +61,7 @@ class Preferences(Algorithm):
         self._make_reward()
         self._asks_otherwise = False  # the reward has come to read or pay other things, since the agent last trained
         self._explained_with: list[str] | None = None  # the observation's names
-        self._findings: set[str] = set()
+        self._diagnosing, self._said = Diagnosing(session, learner.collector), set[str]()
         self._marks_trained_on: list[int] = []
         if learns_from_labels_alone(config):
             learner.expect_changes()
@@ -261,14 +262,12 @@ class Preferences(Algorithm):
         self._reward.store_highlights(clip_id)
         if not session.renderer:
             self._explain()
-        if self.phase == "train" and not (self._labeling and session.labels < session.config.labels):
-            self._reward.store_conduct(self.learner.collector)
-        else:  # the labels that are still to come are there to mend it
-            explanation.store_conduct(session.db, None)
+        asks_more = self._labeling and session.labels < session.config.labels
+        self._diagnosing.update(self._reward, is_last_reward=self.phase == "train" and not asks_more)
         for finding in findings_of(session.db, session.config):
-            if finding.kind not in self._findings:
+            if finding.cause not in self._said:
                 log.warning("%s%s", "So far: " * (session.steps < session.config.steps), finding.text)
-            self._findings.add(finding.kind)
+            self._said.add(finding.cause)
 
     def fitted_on(self) -> list[Preference]:
         return self._reward.fitted_on

@@ -1,7 +1,6 @@
 """Keep a reward in step with a run's labels and marks. This is the one place where they meet."""
 
 import logging
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -10,19 +9,14 @@ import torch
 from sqlite_utils import Database
 from torch import Tensor
 
-from rlhp.agents.collector import Collector
 from rlhp.config.rules import USING_BALD
 from rlhp.config.schema import Config
 from rlhp.rewards.base import RewardNet
 from rlhp.rewards.custom import StateMismatch
-from rlhp.rewards.explaining import MOST_CLIPS
-from rlhp.rewards.terms.sample import spread_of
-from rlhp.storage import clips, environment, episodes, explanation, labels, marks, queries
+from rlhp.storage import clips, episodes, explanation, labels, marks, queries
 from rlhp.storage.basis import stored_basis
-from rlhp.storage.explanation import Conduct
 from rlhp.storage.labels import Preference
-from rlhp.teaching import findings
-from rlhp.teaching.algorithms import conduct, highlights
+from rlhp.teaching.algorithms import highlights
 from rlhp.teaching.algorithms.automatic import AutomaticPairs
 from rlhp.teaching.algorithms.datasets import EncodedClips
 from rlhp.teaching.algorithms.highlights import store_explanation
@@ -31,15 +25,14 @@ from rlhp.types import Clip
 
 ENOUGH_DECISIVE = 3
 LABELS_PROBED = 128
-RECENT_CLIPS = 64  # that the agent is judged by
 log = logging.getLogger(__name__)
 
 
 class RewardTrainer:
     def __init__(self, db: Database, net: RewardNet, config: Config) -> None:
         self._db, self.net, self._config = db, net, config
-        self._labelled, self._stages = EncodedClips(db, net.encode), EncodedClips(db, net.encode)
-        self._fit = WeighedFit(db, net, self._labelled)
+        self.labelled, self._stages = EncodedClips(db, net.encode), EncodedClips(db, net.encode)
+        self._fit = WeighedFit(db, net, self.labelled)
         self._fitted: list[Preference] = []
         self._automatic: list[tuple[int, int]] | None = None
         self._unopposed: list[tuple[int, int]] = []  # those of them that it was fitted to
@@ -60,6 +53,10 @@ class RewardTrainer:
     @property
     def fitted_on(self) -> list[Preference]:
         return self._fitted
+
+    @property
+    def basis(self) -> str:
+        return explanation.basis_from(self._learned, self.marked, self._config)
 
     @property
     def is_empty(self) -> bool:
@@ -92,7 +89,7 @@ class RewardTrainer:
     def step_rewards(self, given: Sequence[Preference]) -> Tensor:
         """Of one step from each clip of the newest of these labels."""
         compared = (clip for one in given[-LABELS_PROBED:] for clip in (one.left_clip, one.right_clip))
-        return self.net.returns(list(map(self._labelled.one_step, compared)))
+        return self.net.returns(list(map(self.labelled.one_step, compared)))
 
     def sample_returns(self, candidates: Sequence[Clip]) -> np.ndarray:
         returns = self.net.sample_returns(list(map(self.net.encode, candidates))).numpy()
@@ -115,7 +112,7 @@ class RewardTrainer:
         new = [one for one in given if one.query_id in unscored]
         forecasts = torch.full((len(new),), 0.5)
         if new and self.net.fitted:
-            forecasts = self.net.predict_preferences(self._labelled.dataset(new))
+            forecasts = self.net.predict_preferences(self.labelled.dataset(new))
             queries.store_predictions(self._db, "forecast", _by_query(new, forecasts))
         outcomes = [one.outcome for one in given]
         before = highlights.curves_before(self._db, self.net, marked, earlier) if self.marked != earlier else {}
@@ -133,49 +130,11 @@ class RewardTrainer:
 
     def store_explanation(self, names: Sequence[str]) -> None:
         if self.net.fitted and not self.is_empty:
-            store_explanation(
-                self._db,
-                self.net,
-                self._labelled,
-                self._config,
-                names,
-                basis=explanation.basis_from(self._learned, self.marked, self._config),
-            )
-
-    def store_conduct(self, collector: Collector) -> None:
-        db, basis = self._db, explanation.basis_from(self._learned, self.marked, self._config)
-        labelled = list(dict.fromkeys(clip for one in self._fitted for clip in (one.left_clip, one.right_clip)))
-        if not (labelled and self.net.fitted and (recent := collector.recent_clips(RECENT_CLIPS))):
-            return explanation.store_conduct(db, None)
-        some = [labelled[at] for at in spread_of(len(labelled), MOST_CLIPS)]
-        first = [clips.round_of(db, clip) == 0 for clip in some]
-        found = conduct.standing(
-            self.net, list(map(self.net.encode, recent)), list(map(self._labelled.get, some)), first
-        )
-        past = (
-            known.past
-            if (known := explanation.conduct(db)) and known.basis == basis
-            else self._owed_to_the_past(collector)
-        )
-        explanation.store_conduct(db, Conduct(*found, past, basis))
-
-    def _owed_to_the_past(self, collector: Collector) -> float:
-        """It replays the labelled clips, so only where there is a doubt, and for no more steps than the run has."""
-        if not (collector.env_info.replays and findings.may_owe_to_the_past(self._db)):
-            return 0
-        pairs, p_left, steps, oldest = [], [], 0.0, environment.last_clip_before_change(self._db)
-        for one in (one for one in self._fitted[::-1][:LABELS_PROBED] if one.left_clip > oldest):
-            pair = clips.load_whole(self._db, one.left_clip), clips.load_whole(self._db, one.right_clip)
-            lengths = [len(clip.replay.lead_actions) + len(clip) if clip.replay else math.inf for clip in pair]
-            if max(lengths) <= collector.kept_steps and (steps := steps + sum(lengths)) <= self._config.steps / 2:
-                pairs.append(pair)
-                p_left.append(one.p_left)
-        is_enough = len(pairs) >= findings.FOR_THE_PAST
-        return conduct.owed_to_the_past(self.net, pairs, p_left, collector.play_again) if is_enough else 0
+            store_explanation(self._db, self.net, self.labelled, self._config, names, basis=self.basis)
 
     def store_highlights(self, latest: int | None) -> None:
         if self._fitted:
-            highlights.store_highlights(self._db, self.net, self._labelled, self._fitted, latest)
+            highlights.store_highlights(self._db, self.net, self.labelled, self._fitted, latest)
             highlights.store_stage_returns(self._db, self.net, self._stages)
 
 

@@ -13,7 +13,8 @@ from rlhp.config.schema import RewardSettings
 from rlhp.rewards.base import RewardNet
 from rlhp.rewards.random_features import RandomFeatures
 from rlhp.runs import weighing
-from rlhp.storage import team
+from rlhp.storage import diagnosis, team
+from rlhp.storage.diagnosis import Evidence
 from rlhp.storage.labels import Preference
 from rlhp.storage.marks import Mark
 from rlhp.teaching.algorithms.datasets import EncodedClips
@@ -41,6 +42,8 @@ class WeighedFit:
             self._unused, fitted = unused, list(itertools.compress(given, kept))
             held_out = self._net.fit(self._encoded.dataset(fitted, automatic, marked))
         team.store_reliabilities(self._db, found)
+        nats = None if automatic or marked else self._net.evidence  # those would lend the labels their pattern
+        diagnosis.store(self._db, Evidence, None if nats is None else Evidence(nats, len(given) - len(self._unused)))
         if held_out is None or not self._unused:
             return held_out if held_out is None else held_out[: len(given)]
         every = self._net.predict_preferences(self._encoded.dataset(given))
