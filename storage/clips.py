@@ -84,7 +84,9 @@ def _row(clip: Clip) -> dict[str, Any]:
 
 
 def add_clip(db: Database, clip: Clip, *, round_number: int | None) -> int:
-    return insert(db, "clips", round=round_number, **_row(clip))
+    """One that repeats a replayed clip is known as that is."""
+    known = known_as(db, own := (row := _row(clip)).pop("digest"))
+    return insert(db, "clips", round=round_number, digest=known, new_digest=None if known == own else own, **row)
 
 
 def add_many(db: Database, imported: Iterable[Clip]) -> list[int]:
@@ -105,9 +107,9 @@ def with_digest(db: Database, wanted: str) -> int | None:
     return scalar(db, "SELECT min(id) FROM clips WHERE digest = ?", [wanted])
 
 
-def known_as(db: Database, clip: Clip) -> str:
-    """The digest that the run knows it by: that of its first observations, if it has been given others since."""
-    return scalar(db, "SELECT digest FROM clips WHERE new_digest = ?", [own := digest(clip)]) or own
+def known_as(db: Database, own: str) -> str:
+    """The digest that the run knows a clip by: that of its first observations, if it has been given others since."""
+    return scalar(db, "SELECT digest FROM clips WHERE new_digest = ?", [own]) or own
 
 
 def replace_steps(db: Database, clip_id: int, clip: Clip) -> None:

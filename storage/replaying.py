@@ -18,6 +18,7 @@ from rlhp.types import Clip
 OF_THE_AGENT = ("rounds", "highlights", "curves", "opened", "starts", "leases")  # tables
 OF_ITS_TRAINING = ("basis", "growth", "schedule", "explanation", "environment changed after", *diagnosis.KEYS.values())
 STALE = "checkpoints are of an earlier agent"
+EARLIER = "earlier agents"
 
 
 def replace_steps(db: Database, replayed: Iterable[tuple[int, Clip]]) -> None:
@@ -46,10 +47,15 @@ def start_again(
         environment.store_spaces(db, environment.Spaces(spaces))
         rounds.beat(db, rounds.Beat("starting"))
         set_meta(db, STALE, True)
+        set_meta(db, EARLIER, earlier_agents(db) + 1)
     for clip_id in unused:
         Videos(folder).remove(clip_id)
     remove_stale_checkpoints(folder, db)
     return kept
+
+
+def earlier_agents(db: Database) -> int:
+    return int(get_meta(db, EARLIER, 0))
 
 
 def remove_stale_checkpoints(folder: RunFolder, db: Database) -> None:

@@ -86,7 +86,7 @@ def everything_marked(db: Database) -> list[Marked]:
 
 def add_marks(db: Database, marked: Iterable[Marked], tally: Tally) -> None:
     for one in marked:
-        if clips.with_digest(db, digest := clips.known_as(db, clip := one.clip())) is None:
+        if clips.with_digest(db, digest := clips.known_as(db, clips.digest(clip := one.clip()))) is None:
             clips.add_many(db, [clip])
         tally.marks += marks.merge(db, one.mark, digest)
 
@@ -98,7 +98,7 @@ def store_clips(db: Database, given: Iterable[Given]) -> list[StoredAnswer]:
     def missing() -> Iterator[Clip]:
         for one in given:
             pair = one.left(), one.right()
-            digests = clips.known_as(db, pair[0]), clips.known_as(db, pair[1])
+            digests = clips.known_as(db, clips.digest(pair[0])), clips.known_as(db, clips.digest(pair[1]))
             answers.append(StoredAnswer(digests, one.labels, one.origin))
             for digest, clip in zip(digests, pair, strict=True):
                 if digest not in seen and clips.with_digest(db, digest) is None:

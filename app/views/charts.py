@@ -56,15 +56,16 @@ def return_chart(history: Sequence[Round], column: str) -> Spec | None:
     )
 
 
-def term_chart(points: Sequence[tuple[float, float]]) -> Spec:
-    """A point for each labelled clip."""
+def term_chart(points: Sequence[tuple[float, float]], *, of_episodes: bool) -> Spec:
+    """A point for each labelled clip, or each recorded episode."""
+    measure, paid = ("value for an episode", "Score") if of_episodes else ("number or distance, in a clip", "Reward")
     return _chart(
         [{"term": term, "reward": reward} for term, reward in points],
         height=150,
         mark={"type": "circle", "color": COLOUR, "size": 22},
         encoding={
-            "x": _number("term", title="Its number or distance, in a clip", scale={"zero": False}),
-            "y": _number("reward", title="Reward", scale={"zero": False}),
+            "x": _number("term", title=f"Its {measure}", scale={"zero": False}),
+            "y": _number("reward", title=paid, scale={"zero": False}),
         },
     )
 

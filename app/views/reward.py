@@ -95,7 +95,7 @@ def _show_term(viewer: Viewer, config: Config, term: Explained, place: int) -> N
                 (viewer, off),
                 disabled=term.code in config.reward.off,
             )
-    plot.vega_lite_chart(spec=term_chart(term.points), width="stretch")
+    plot.vega_lite_chart(spec=term_chart(term.points, of_episodes=not viewer.offers.takes_marks), width="stretch")
     with viewer.folder.connect() as db, examples:
         ends = {"It pays most here": term.highest, "And least here": term.lowest}
         clips = [_video(viewer, db, one) | {"title": title} for title, one in ends.items() if one is not None]

@@ -27,13 +27,20 @@ DETOURS_KEPT, DETOURS_SHARE = 32, 0.4  # clips, and their share of the candidate
 
 class Collector:
     def __init__(
-        self, env_factory: EnvFactory, env_info: EnvInfo, config: Config, counter: StepCounter, stop: threading.Event
+        self,
+        env_factory: EnvFactory,
+        env_info: EnvInfo,
+        config: Config,
+        counter: StepCounter,
+        stop: threading.Event,
+        *,
+        earlier_agents: int,
     ) -> None:
         self.env_info, self.counter, self.stop = env_info, counter, stop
         self.clip_steps, self.kept_steps = clip_steps(config, env_info), kept_steps(config, env_info)
         self.buffer = EpisodeBuffer(buffer_steps(config, env_info))
         self.env_factory = env_factory
-        self._rng = np.random.default_rng([config.seed, counter.count])  # a resumed run must not repeat its episodes
+        self._rng = np.random.default_rng([config.seed, counter.count, earlier_agents])  # so no episode is repeated
         self._spare: Recorder | None = None
         self._detours: deque[Clip] = deque(maxlen=DETOURS_KEPT)
         self._opened: list[ParallelEnvs] = [

@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -60,12 +60,32 @@ def read_minari(data: Path) -> Episodes:
     clips, size = [], 0
     for one in _episodes(storage):
         observed, rewards = nesting.flat_batch(env_spaces[0], one["observations"]), np.asarray(one["rewards"], float)
-        clips.append(Clip(observed, np.asarray(one["actions"]), bool(one["terminations"][-1]), rewards))
+        terms = dict(_terms(one["infos"] or {}, len(rewards)))
+        clips.append(Clip(observed, np.asarray(one["actions"]), bool(one["terminations"][-1]), rewards, terms=terms))
         archives.require_size(f"Unpacked, {data}", size := size + size_of(clips[-1]))
     if (steps := sum(map(len, clips))) != storage.total_steps:
         raise ValueError(f"it holds {steps:,} steps, and says that it has {storage.total_steps:,}")
     origin = {"file": about.get("dataset_id"), "env": json.loads(about.get("env_spec") or "{}").get("id")}
     return Episodes(clips, [spaces.to_json(space) for space in env_spaces], origin)
+
+
+def _terms(infos: Mapping[str, Any], steps: int) -> Iterator[tuple[str, np.ndarray]]:
+    """Each info with a number for every step, by its path. Minari's collector puts that of the reset first."""
+    for key, values in infos.items():
+        if isinstance(values, Mapping):
+            yield from ((f"{key}/{name}", one) for name, one in _terms(values, steps))
+        elif (values := np.asarray(values)).dtype.kind in "biuf" and values.size in (steps, steps + 1):
+            own = values.ravel()[-steps:].astype(np.float32)
+            yield from [(key, own)] * bool(np.isfinite(own).all())
+
+
+def _arrow_infos(column: Any) -> Any:
+    """Minari's own decoder fails on nested ones."""
+    import pyarrow
+
+    if isinstance(column, pyarrow.StructArray):
+        return {field.name: _arrow_infos(part) for field, part in zip(column.type, column.flatten(), strict=True)}
+    return np.asarray(column.flatten() if isinstance(column, pyarrow.FixedSizeListArray) else column)
 
 
 def _episodes(storage: Any) -> Iterator[dict[str, Any]]:
@@ -83,6 +103,7 @@ def _episodes(storage: Any) -> Iterator[dict[str, Any]]:
         yield {key: np.asarray(table[key])[:-1] for key in ("rewards", "terminations")} | {
             "observations": decode(storage.observation_space, observations, jpeg_encoding=storage.jpeg_encoding),
             "actions": decode(storage.action_space, actions[:-1], jpeg_encoding=storage.jpeg_encoding),
+            "infos": _arrow_infos(table["infos"].combine_chunks()) if "infos" in table.column_names else None,
         }
 
 
@@ -111,6 +132,7 @@ def write_minari(folder: Path, found: Episodes, env_spec: EnvSpec | None) -> Non
             last = np.arange(len(clip)) == len(clip) - 1
             arrays = {"observations": clip.observations, "actions": clip.actions, "rewards": clip.true_rewards}
             endings = {"terminations": last & clip.terminated, "truncations": last & (not clip.terminated)}
-            storage.update_episodes([EpisodeBuffer(**arrays, **endings)])
+            infos = {name: np.append(np.float32("nan"), values) for name, values in clip.terms.items()}
+            storage.update_episodes([EpisodeBuffer(**arrays, **endings, infos=infos or None)])
         folder.mkdir(exist_ok=True)
         data.rename(folder / "data")

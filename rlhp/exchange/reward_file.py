@@ -56,7 +56,8 @@ def own_terms(names: Sequence[str]) -> list[str]:
         "if terms is None:",
         f"    raise ValueError({f'Add terms=, a dict with N numbers under each of {list(names)}.'!r})",
         f"names = {list(names)!r}",
-        'own = xp.stack([array(_part(terms, name)) for name in names], 1) if hasattr(terms, "items") else array(terms)',
+        'is_dict = hasattr(terms, "items")',
+        "own = xp.stack([array(_part(terms, name)).reshape(-1) for name in names], 1) if is_dict else array(terms)",
     ]
 
 

@@ -29,8 +29,8 @@ def terms_of(db: Database, recorded: Recorded, entry: Entry, names: Sequence[str
         if not np.isfinite(values).all():
             raise InputError(
                 f"reward.terms has {name!r}, but episode {entry.name} does not have that as a finite number for each "
-                "step. Name a column of the data set or an array of the episode file, or import a table with a column "
-                "episode and one for each term."
+                "step. Name a column of the data set, an array of the episode file or one of Minari's infos, or import "
+                "a table with a column episode and one for each term."
             )
         found.append(values)
     return np.array(found, np.float32).reshape(len(names), steps).T

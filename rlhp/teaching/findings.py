@@ -17,14 +17,10 @@ FEWEST, ENOUGH, MANY = 10, 30, 50  # labels: for a finding at the end, for one b
 MOST_DECISIVE, DECISIVE_SHARE = 8, 0.2  # answers, with which nearly all are still ties
 EVIDENCE = 0.065  # nats, that each label after the FEWEST must bring
 FEW_TIES = 1 / 3  # of the labels. A coin foresees a tie as well as any reward, so more would hide the evidence
-HELD_OUT, FORECAST = 0.73, 0.75  # accuracies that leave no doubt
+HELD_OUT = 0.73  # an accuracy that leaves no doubt
 PAST = 5.0  # nats
 SHORTFALL, DOUBT, NOVELTY = 0.12, 1 / 3, 2.0
 GO_ON = "Then start the run again: it keeps every label."
-
-
-def are_foreseen(forecast_hits: Sequence[float]) -> bool:
-    return fmean(forecast_hits or [0]) >= FORECAST
 
 
 def findings_of(db: Database, config: Config) -> list[Finding]:
@@ -85,10 +81,10 @@ def _of_pattern(db: Database, config: Config) -> Finding | None:
 
 def _has_pattern(db: Database, given: int) -> bool:
     """The search for terms flatters the leave-one-out accuracy, so that counts only where there is nothing better."""
-    forecast, evidence = labels.forecast_hits(db), diagnosis.stored(db, Evidence)
+    if (evidence := diagnosis.stored(db, Evidence)) and labels.decisive(db) >= (1 - FEW_TIES) * given:
+        return evidence.nats >= EVIDENCE * (evidence.labels - FEWEST)
+    forecast = labels.forecast_hits(db)
     is_beyond_chance = bool(forecast) and wilson_interval(sum(forecast), len(forecast))[0] > 0.5
-    if evidence and labels.decisive(db) >= (1 - FEW_TIES) * given:
-        return evidence.nats >= EVIDENCE * (evidence.labels - FEWEST) or (is_beyond_chance and are_foreseen(forecast))
     return is_beyond_chance or len(held_out := labels.held_out_hits(db)) < FEWEST or fmean(held_out) >= HELD_OUT
 
 

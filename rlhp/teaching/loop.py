@@ -17,7 +17,7 @@ from rlhp.envs.info import EnvInfo
 from rlhp.envs.spaces import images_in
 from rlhp.models import checkpoints
 from rlhp.models.checkpoints import Checkpoint
-from rlhp.storage import clips, labels, rounds
+from rlhp.storage import clips, labels, replaying, rounds
 from rlhp.storage.basis import store_basis
 from rlhp.storage.database import transaction
 from rlhp.subprocesses import cores
@@ -44,7 +44,14 @@ def train(
         session.rounds, saved = checkpoints.newest(session.folder, last.number if last else 0)
         session.counter.count = saved.about["steps"] if saved else 0
         rounds.go_on_from(session.db, session.rounds, session.steps)
-        collector = Collector(env_factory, env_info, session.config, session.counter, session.console.stop)
+        collector = Collector(
+            env_factory,
+            env_info,
+            session.config,
+            session.counter,
+            session.console.stop,
+            earlier_agents=replaying.earlier_agents(session.db),
+        )
         with contextlib.closing(collector), tensorboard.open_logger(session.folder) as logger:
             learner = make_learner(collector, saved)
             learner.model.set_logger(logger)

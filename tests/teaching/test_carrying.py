@@ -7,7 +7,8 @@ import toys
 from helpers import dump, inline, live_labels, refusal, reported, sql, stored_clip, succeeds
 
 import rlhp
-from rlhp.storage import replaying
+from rlhp.storage import clips, replaying
+from rlhp.storage.folder import RunFolder
 
 
 class Timed(toys.Lamp):
@@ -59,7 +60,8 @@ def labelled_clips(run):
 )
 def test_every_label_counts_for_a_new_agent_on_the_new_observation(trained, env, levels):
     given, before, old_score = live_labels(trained), labelled_clips(trained), rlhp.evaluate(trained)
-    assert "Every label counts, and a new agent starts" in inline("train", trained, "--env", env).stderr
+    said = inline("train", trained, "--env", env, "--labeler", "none").stderr
+    assert "Every label counts, and a new agent starts" in said and "with: --labels 24 --labeler browser" in said
     assert live_labels(trained) == given and sql(trained, "SELECT min(steps) < 1024, max(steps) FROM rounds") == [
         (1, 2048)
     ]
@@ -69,6 +71,25 @@ def test_every_label_counts_for_a_new_agent_on_the_new_observation(trained, env,
     assert rlhp.evaluate(trained / "earlier-1") == old_score
 
 
+@pytest.mark.parametrize(("flags", "budget"), [((), 24), (("--labels", 12), 24), (("--labels", 15), 15)])
+def test_the_new_agent_gets_labels_of_its_own_unless_a_new_budget_is_given(trained, flags, budget):
+    given, said = live_labels(trained), inline("train", trained, "--env", "Timed-v0", *flags).stderr
+    assert ("the label budget grows from 12 to 24" in said) == (budget == 24)
+    succeeds("train", trained, "--env", "Timed-v0", *flags)
+    assert len(now := live_labels(trained)) == budget == reported("status", trained)["label_budget"]
+    assert now[:12] == given
+
+
+def test_the_new_agent_does_not_repeat_the_old_ones_episodes_and_a_clip_that_does_is_known(trained):
+    succeeds("train", trained, "--env", "Timed-v0")
+    with RunFolder.open(trained).connect() as db:
+        seeds = [clips.load_replay(db, clip).seed for (clip,) in sql(trained, "SELECT left_clip FROM preferences")]
+        assert len(seeds) == 24 and not set(seeds[:12]) & set(seeds[12:])
+        first = clips.answered(db)[0]
+        again = clips.add_clip(db, clips.load_whole(db, first), round_number=0)
+        assert clips.digest_of(db, again) == clips.digest_of(db, first)
+
+
 def test_going_back_gives_the_first_clips_and_copies_still_know_the_labels(trained, tmp_path):
     before = labelled_clips(trained)
     succeeds("push", trained, tmp_path / "copy")
@@ -76,7 +97,7 @@ def test_going_back_gives_the_first_clips_and_copies_still_know_the_labels(train
     succeeds("push", trained, tmp_path / "copy")
     succeeds("export", trained, tmp_path / "export")
     assert "and 0 labels" in succeeds("import", trained, tmp_path / "export")
-    succeeds("train", trained, "--env", "toys:Lamp-v0", "--labels", 14)
+    succeeds("train", trained, "--env", "toys:Lamp-v0")
     for old, new in zip(before, labelled_clips(trained)[:12], strict=True):
         assert np.array_equal(old.observations, new.observations)
 
@@ -107,8 +128,9 @@ def test_clips_without_seeds_cannot_be_replayed(trained, tmp_path):
 
 
 def test_a_crash_before_the_old_checkpoints_are_gone_loses_nothing(trained, monkeypatch):
+    given = live_labels(trained)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(replaying, "remove_stale_checkpoints", lambda *_: 1 / 0)
         rlhp.train(trained, rlhp.Config(env="Timed-v0"))
     succeeds("train", trained, "--env", "Timed-v0")
-    assert len(live_labels(trained)) == 12 and rlhp.evaluate(trained)["episodes"]
+    assert live_labels(trained)[:12] == given and rlhp.evaluate(trained)["episodes"]

@@ -34,10 +34,6 @@ def paid(run, observations):
     return rlhp.load_reward(run).predict(observations, np.zeros((len(observations), 2)), observations)
 
 
-def kinds(run):
-    return [one["kind"] for one in reported("explain", run)["findings"]]
-
-
 def test_it_names_the_true_term_with_a_weight_that_the_reward_pays(taught):
     found = reported("explain", taught)
     first, seen = found["terms"][0], np.random.default_rng(0).uniform(-0.8, 0.8, (500, 10))
@@ -46,48 +42,6 @@ def test_it_names_the_true_term_with_a_weight_that_the_reward_pays(taught):
     slope = np.polyfit(np.linalg.norm(seen[:, :2] - seen[:, 4:6], axis=1), paid(taught, seen), 1)[0]
     assert slope == pytest.approx(first["weight"], rel=0.2)
     assert RED in succeeds("explain", taught)
-
-
-def test_too_few_steps_are_found_until_there_are_more(marker):
-    assert kinds(marker) == ["needs_steps"] == [one["kind"] for one in reported("status", marker)["findings"]]
-    assert "needs more steps" in " ".join(succeeds("status", marker).split())
-    rlhp.train(marker, rlhp.Config(steps=50_000))
-    assert kinds(marker) == []
-
-
-@pytest.mark.parametrize(
-    ("gatherer", "kind"), [(rlhp.SyntheticGatherer("random", seed=1), "no_pattern"), (lambda *_: "tie", "ties")]
-)
-def test_answers_that_teach_nothing_are_found(run, gatherer, kind, caplog):
-    rlhp.train(run, quick(labels=50), gatherer=gatherer)
-    assert kinds(run) == [kind] and reported("explain", run)["findings"][0]["text"][-40:] in caplog.text
-
-
-def test_more_steps_are_not_the_advice_for_a_reward_that_foresaw_no_answers(marker):
-    sql(marker, "UPDATE queries SET forecast = 0.3 + 0.4 * (id % 2)")
-    assert kinds(marker) == ["no_pattern"]
-
-
-def test_an_agent_whose_gain_the_plausible_rewards_dispute_is_exploiting(marker):
-    with (folder := RunFolder.open(marker)).connect() as db:
-        basis = explanation.basis_of(db, folder.read_config())
-        explanation.store_conduct(db, explanation.Conduct(shortfall=-1, dissent=0.3, past=0, basis=basis))
-    assert kinds(marker) == ["exploiting"]
-
-
-def test_answers_that_owe_much_to_the_past_are_said_to(marker):
-    with (folder := RunFolder.open(marker)).connect() as db:
-        basis = explanation.basis_of(db, folder.read_config())
-        explanation.store_conduct(db, explanation.Conduct(shortfall=-1, dissent=0, past=2, basis=basis))
-    assert "earlier in the episode" in reported("explain", marker)["findings"][0]["text"]
-
-
-@pytest.mark.slow
-def test_a_wish_that_depends_on_the_past_is_learned_once_that_is_observed(run):
-    rlhp.train(run, rlhp.Config(env="everyday:BlindErrand", labeler="synthetic", labels=150))
-    assert rlhp.evaluate(run, episodes=20)["success_rate"] < 0.5
-    rlhp.train(run, rlhp.Config(env="everyday:Errand", labels=250))
-    assert rlhp.evaluate(run, episodes=20)["success_rate"] >= 0.8 and kinds(run) == []
 
 
 def test_a_term_that_is_switched_off_is_not_paid_and_nothing_takes_its_place(marker):

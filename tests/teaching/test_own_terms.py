@@ -2,14 +2,18 @@
 
 import runpy
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import toy_datasets
 import toys
 from helpers import QUICK_FLAGS, dump, inline, quick, refusal, reported, sql, succeeds
+from minari.data_collector import EpisodeBuffer
+from minari.dataset.minari_storage import MinariStorage
 
 import rlhp
 from rlhp.exchange.episodes import read_episodes
+from rlhp.exchange.minari_sets import write_minari
 from rlhp.video.writer import write_video
 
 TRUE = toys.Mixer.WEIGHTS
@@ -105,6 +109,21 @@ def test_an_episode_files_arrays_are_terms_with_no_environment(run, episodes, tm
     succeeds("export", run, tmp_path / "export")
     reward = runpy.run_path(tmp_path / "export" / "reward.py")["reward"]
     assert reward(None, np.zeros(3), None, None, np.eye(3)) == pytest.approx(weights, rel=1e-4)
+    assert reward(None, None, None, None, dict.fromkeys(TRUE, 1.0)) == pytest.approx([sum(weights)], rel=1e-4)
+
+
+@pytest.mark.parametrize("storage", ["hdf5", "arrow"])
+def test_minaris_infos_are_terms_and_belong_to_their_own_steps(tmp_path, storage):
+    paid, ends, space = np.arange(10.0), np.arange(9) == 8, gym.spaces.Discrete(10)  # the first is the reset's
+    infos = {"paid": paid.tolist(), "costs": {"twice": 2 * paid[:, None]}, "at": np.zeros((10, 3)), "word": ["on"] * 10}
+    episode = EpisodeBuffer(None, None, None, np.arange(10), np.arange(9), paid[1:], ends, ends & False, infos)
+    (data := tmp_path / "made-v0" / "data").mkdir(parents=True)
+    MinariStorage.new(data, space, space, data_format=storage).update_episodes([episode])
+    found = read_episodes(tmp_path / "made-v0")
+    write_minari(tmp_path / "again-v0", found, None)
+    for [clip] in (found.clips, read_episodes(tmp_path / "again-v0").clips):
+        assert set(clip.terms) == {"paid", "costs/twice"}
+        assert clip.terms["paid"] == pytest.approx(clip.true_rewards) == clip.terms["costs/twice"] / 2
 
 
 @pytest.mark.parametrize("separator", [",", ";"])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -26,6 +27,7 @@ RECENT_CLIPS, LABELLED_CLIPS = 64, 256  # that the agent is judged by, and again
 BEST = 0.9  # the quantile of the labelled clips that the agent is measured against
 DOUBTERS = 0.85  # the quantile of the plausible rewards' shortfalls
 LABELS_RETRACED, AGAIN = 128, 1.5  # the past is tested on the newest, each time that the labels have grown so much
+FORESEEN = 0.75  # the share of right forecasts, with which nothing seems to be missing
 REPLAYED_SHARE = 0.5  # of the step budget
 
 
@@ -56,14 +58,14 @@ class Diagnosing:
         flatten, novelty = flattener(self._spaces[0]), 0.0
         if len(reward.fitted_on) >= findings.MANY and not images_in(self._spaces[0]):
             seen = [flatten(clips.load_clip(db, clip).observations) for clip in some]
-            novelty = _novelty([flatten(one.observations) for one in recent], seen)
+            novelty = novelty_of([flatten(one.observations) for one in recent], seen)
         return Conduct(float(shortfalls[0]), float(np.quantile(shortfalls[1:], DOUBTERS)), novelty, reward.basis)
 
     def _past(self, reward: RewardTrainer) -> Past | None:
         """It replays the labelled clips, so only where there is a doubt."""
         if not self._collector.env_info.replays or images_in(self._spaces[0]):
             return None
-        if len(reward.fitted_on) < findings.MANY or findings.are_foreseen(labels.forecast_hits(self._session.db)):
+        if len(reward.fitted_on) < findings.MANY or fmean(labels.forecast_hits(self._session.db) or [0]) >= FORESEEN:
             return None
         if len(given := self._retrace(reward.fitted_on)) < findings.MANY:
             return None
@@ -97,7 +99,7 @@ def _clips_of(given: Sequence[Preference]) -> list[int]:
     return list(dict.fromkeys(clip for one in given for clip in (one.left_clip, one.right_clip)))
 
 
-def _novelty(recent: Sequence[np.ndarray], labelled: Sequence[np.ndarray]) -> float:
+def novelty_of(recent: Sequence[np.ndarray], labelled: Sequence[np.ndarray]) -> float:
     """Each is a clip's observations, and stands for their mean."""
     spread = np.concatenate(labelled).std(0, dtype=float)
     own, known = (
