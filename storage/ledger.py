@@ -36,7 +36,10 @@ def version(db: Database) -> tuple[int | None, ...]:
     """Changes whenever the ledger does."""
     tables = "labels", "decisions", "marks", "mark_decisions", "verdicts", "study_events", "responses"
     newest = (f"(SELECT max(id) FROM {table})" for table in tables)
-    return db.execute(f"SELECT {', '.join(newest)}").fetchall()[0]
+    failures = (
+        "(SELECT sum(id) FROM responses WHERE use = 'check' AND choice != expected)"  # the owner can forgive them
+    )
+    return db.execute(f"SELECT {', '.join(newest)}, {failures}").fetchall()[0]
 
 
 def _fingerprint(*content: Any) -> str:

@@ -20,7 +20,7 @@ Use: TypeAlias = Literal["pair", "practice", "check"]
 class Event:
     participant: str
     event: Happening
-    detail: str  # the text that they agreed to, the quota that they were told, or their completion code
+    detail: str  # the text that they agreed to, the numbers that they were told, or their completion code
     at: float
 
 
@@ -32,7 +32,7 @@ class Response:
     query_id: int
     use: Use
     choice: Choice
-    expected: Choice | None
+    expected: Choice | None  # None: it has no right answer, or no longer
     swapped: bool
     seconds: float
     reason: str
@@ -76,7 +76,7 @@ def count(db: Database) -> int:
 
 
 def withdrawn(db: Database) -> set[str]:
-    return {name for (name,) in db.execute("SELECT participant FROM study_events WHERE event = 'withdrew'").fetchall()}
+    return {name for (name,) in db.execute(team.WITHDRAWN).fetchall()}
 
 
 def add_response(db: Database, response: Response) -> None:
@@ -106,8 +106,15 @@ def reason_for(db: Database, query_id: int, name: str) -> str:
 def checks(db: Database) -> dict[str, tuple[int, int]]:
     """The attention checks that each has passed, and failed."""
     sql = """SELECT participant, sum(choice = expected), sum(choice != expected) FROM responses
-             WHERE use = 'check' GROUP BY 1"""
+             WHERE use = 'check' AND expected IS NOT NULL GROUP BY 1"""
     return {name: (passed, failed) for name, passed, failed in db.execute(sql).fetchall()}
+
+
+def results_of(db: Database, query_id: int) -> tuple[int, int]:
+    """How many have failed that check, and how many have been judged by it."""
+    sql = "SELECT total(choice != expected), count(expected) FROM responses WHERE use = 'check' AND query_id = ?"
+    failed, judged = db.execute(sql, [query_id]).fetchall()[0]
+    return int(failed), judged
 
 
 def hold_of(db: Database, name: str) -> Hold | None:

@@ -9,6 +9,7 @@ from sqlite_utils import Database
 from rlhp.storage import history, labels
 from rlhp.storage.database import rows, transaction
 from rlhp.storage.history import Label
+from rlhp.storage.team import WITHDRAWN
 from rlhp.types import Choice
 
 Kind: TypeAlias = Literal["changed", "retracted"]
@@ -48,7 +49,7 @@ _FILTER = f"""FROM labels JOIN queries ON queries.id = query_id JOIN labelers ON
     WHERE (retracted_at IS NULL OR NOT EXISTS ({_SIBLING} AND (
         other.retracted_at IS NULL OR (other.retracted_at, other.id) > (labels.retracted_at, labels.id))))
     AND (:labeler IS NULL OR coalesce(corrects, labeler) = :labeler) AND (:choice IS NULL OR choice = :choice)
-    AND (:query IS NULL OR query_id = :query)
+    AND (:query IS NULL OR query_id = :query) AND coalesce(corrects, labeler) NOT IN ({WITHDRAWN})
     AND (:kind IS NOT 'retracted' OR retracted_at IS NOT NULL)
     AND (:kind IS NOT 'changed' OR EXISTS ({_SIBLING}) OR labels.id IN (SELECT label_id FROM decisions WHERE keeps))"""
 
@@ -82,6 +83,7 @@ def entries(db: Database, chosen: Filter, *, suspect_first: bool, offset: int, l
                left_clip, right_clip,
                answers > 1 AND retracted_at IS NULL AND choice != 'skip' AND EXISTS (
                    SELECT 1 FROM labels other WHERE other.query_id = labels.query_id
+                   AND other.labeler NOT IN ({WITHDRAWN})
                    AND other.retracted_at IS NULL AND other.choice NOT IN ('skip', labels.choice)) AS disputed,
                coalesce(CASE choice WHEN 'left' THEN 1 - held_out WHEN 'right' THEN held_out
                                     WHEN 'tie' THEN abs(held_out - 0.5) END, 0) AS doubt
@@ -116,6 +118,13 @@ def revise(db: Database, label_id: int, choice: Choice | None, *, by: str, owner
             history.add(db, query_id, Label(by, choice, history.next_moment(before), corrects=corrects))
         _note_action(db, by, query_id, subject, before)
     return True
+
+
+def retract_corrections(db: Database, subject: str) -> None:
+    """Someone has withdrawn, and what others have put in their answers' place goes too."""
+    sql = "SELECT id FROM labels WHERE corrects = ? AND retracted_at IS NULL"
+    for (label_id,) in db.execute(sql, [subject]).fetchall():
+        labels.retract(db, label_id, by=subject)
 
 
 def restore(db: Database, label_id: int, *, by: str, owner: bool) -> bool:

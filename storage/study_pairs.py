@@ -2,15 +2,17 @@
 
 import time
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from typing import Literal, NamedTuple
 
 from sqlite_utils import Database
 
 from rlhp.config.schema import StudySettings
 from rlhp.storage import labels
-from rlhp.storage.database import transaction
+from rlhp.storage.database import scalar, transaction
 from rlhp.types import Choice
+
+ANSWERS: dict[str, tuple[Choice, ...]] = {"practice": ("left", "right", "tie"), "check": ("left", "right")}
 
 
 @dataclass(frozen=True)
@@ -32,11 +34,31 @@ class Open(NamedTuple):
 def store(db: Database, pair: StudyPair) -> None:
     with transaction(db):
         db.execute("INSERT OR REPLACE INTO study_pairs VALUES (?, ?, ?, ?, 0)", astuple(pair))
+        _judge_again(db)
 
 
-def remove(db: Database, query_id: int) -> None:
+def follow(db: Database, query_id: int, choice: Choice) -> bool:
+    """The owner has changed their mind about that pair. Whether it is known, and now has that as its right answer."""
+    pair = known(db).get(query_id)
+    if not pair or choice not in ANSWERS[pair.use] or choice == pair.answer:
+        return False
+    store(db, replace(pair, answer=choice))
+    return True
+
+
+def remove(db: Database, query_id: int, *, forgive: bool = False) -> None:
     with transaction(db):
         db.execute("DELETE FROM study_pairs WHERE query_id = ?", [query_id])
+        if forgive:
+            db.execute("UPDATE responses SET expected = NULL WHERE use = 'check' AND query_id = ?", [query_id])
+
+
+def _judge_again(db: Database) -> None:
+    """A check has one right answer, also for those who met it earlier."""
+    db.execute(
+        """UPDATE responses SET expected = answer FROM study_pairs known
+           WHERE known.query_id = responses.query_id AND known.use = 'check' AND responses.use = 'check'"""
+    )
 
 
 def store_table(db: Database, pairs: Iterable[StudyPair]) -> None:
@@ -44,12 +66,17 @@ def store_table(db: Database, pairs: Iterable[StudyPair]) -> None:
     with transaction(db):
         db.execute("DELETE FROM study_pairs WHERE tabled")
         db.conn.executemany("INSERT OR IGNORE INTO study_pairs VALUES (?, ?, ?, ?, 1)", map(astuple, pairs))
+        _judge_again(db)
 
 
 def known(db: Database) -> dict[int, StudyPair]:
     """The practice pairs and the checks."""
     sql = "SELECT query_id, use, answer, explanation FROM study_pairs WHERE use != 'fixed' ORDER BY query_id"
     return {row[0]: StudyPair(*row) for row in db.execute(sql).fetchall()}
+
+
+def fixed_count(db: Database) -> int:
+    return int(scalar(db, "SELECT count(*) FROM study_pairs WHERE use = 'fixed'"))
 
 
 def open_pairs(db: Database, study: StudySettings, *, but: str = "") -> list[Open]:

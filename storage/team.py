@@ -12,6 +12,8 @@ from rlhp.reliability import Reliability
 from rlhp.storage.database import get_meta, insert, rows, scalar, set_meta, transaction
 from rlhp.storage.history import SAME_MOMENT, Decision
 
+WITHDRAWN = "SELECT participant FROM study_events WHERE event = 'withdrew'"
+
 
 @dataclass(frozen=True)
 class Labeler:
@@ -64,7 +66,7 @@ def add_decisions(db: Database, made: Iterable[tuple[str, Decision]]) -> None:
             if (name, one) not in known:
                 note_name(db, name)
                 insert(db, "decisions", labeler=name, keeps=one.keeps, by=one.by, at=one.at)
-        gone = {name for (name,) in db.execute("SELECT participant FROM study_events WHERE event = 'withdrew'")}
+        gone = {name for (name,) in db.execute(WITHDRAWN)}
         for name, one in dict(decisions(db)).items():
             sql = "UPDATE labelers SET excluded = ?2 WHERE name = ?1 AND excluded != ?2"
             db.execute(sql, [name, name in gone or not one.keeps])
@@ -119,9 +121,10 @@ def labelers(db: Database) -> list[Labeler]:
 
 
 def shared_answers(db: Database) -> list[dict[str, str]]:
-    """For each query that several people answered, each one's own choice. A skip is no answer."""
+    """For each query that several people answered, each one's own choice. A skip, or a withdrawn answer, is none."""
     by_query: dict[int, dict[str, str]] = defaultdict(dict)
-    sql = """SELECT query_id, labeler, choice FROM labels WHERE own AND choice != 'skip'
+    sql = f"""SELECT query_id, labeler, choice FROM labels WHERE own AND choice != 'skip'
+             AND labeler NOT IN ({WITHDRAWN})
              AND query_id IN (SELECT query_id FROM labels GROUP BY 1 HAVING count(*) > 1)"""
     for query_id, name, choice in db.execute(sql).fetchall():
         by_query[query_id][name] = choice

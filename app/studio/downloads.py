@@ -49,28 +49,28 @@ def archive_of(workspace: Workspace, name: str) -> Path:
     return workspace.scratch / f"export-{key_of(name)}.zip"
 
 
-def prepare(workspace: Workspace, name: str) -> Job:
+def prepare(workspace: Workspace, name: str, *, anonymous: bool) -> Job:
     archive = archive_of(workspace, name)
     export = archive.with_suffix("") / Path(name).name
     if not ((job := workspace.job("export", name)) and job.running):
         archive.unlink(missing_ok=True)
         shutil.rmtree(export.parent, ignore_errors=True)
         archive.parent.mkdir(exist_ok=True)
-        archive.with_suffix(".standing").write_text(_standing(workspace, name))
-    command = ["export", path_argument(name), str(export)]
+        archive.with_suffix(".standing").write_text(_standing(workspace, name, anonymous))
+    command = ["export", path_argument(name), str(export), *["--anonymous"] * anonymous]
     return workspace.start("export", name, [command], functools.partial(_pack, export, archive))
 
 
-def is_outdated(workspace: Workspace, name: str) -> bool:
-    return archive_of(workspace, name).with_suffix(".standing").read_text() != _standing(workspace, name)
+def is_outdated(workspace: Workspace, name: str, *, anonymous: bool) -> bool:
+    return archive_of(workspace, name).with_suffix(".standing").read_text() != _standing(workspace, name, anonymous)
 
 
-def _standing(workspace: Workspace, name: str) -> str:
+def _standing(workspace: Workspace, name: str, anonymous: bool) -> str:
     """Changes with the agent, the reward, the labels, the marks, the episodes and the verdicts on them."""
     with workspace.folder(name).connect() as db:
         last = rounds.last_round(db)
         given = labels.digest(labels.training_set(db)), marks.training_ids(db), verdicts.standing(db)
-        return repr([last and last.number, *given, catalog.version(db)])
+        return repr([last and last.number, *given, catalog.version(db), anonymous])
 
 
 def _pack(export: Path, archive: Path) -> None:

@@ -17,6 +17,7 @@ from rlhp.config.rules import is_python_object
 from rlhp.config.schema import env_name
 from rlhp.kinds import kind_of
 from rlhp.runs import settings
+from rlhp.storage import participants
 from rlhp.wording.progress import standing
 
 MORE_LABELS, MOST_STEPS = 20, 10**11
@@ -171,8 +172,11 @@ def _show_compare(workspace: Workspace, viewer: Viewer, name: str) -> None:
 def _show_download(workspace: Workspace, viewer: Viewer, name: str) -> None:
     st.caption(f"In one zip, as they are now: {downloads.listed(downloads.to_be_held(viewer.folder))}.")
     job = workspace.job("export", name)
+    with viewer.folder.connect() as db:
+        has_participants = bool(participants.count(db))
+    anonymous = has_participants and st.checkbox("Replace the participants' ids with pseudonyms", True)
     if st.button("Prepare the export", disabled=bool(job and job.running)):
-        downloads.prepare(workspace, name)
+        downloads.prepare(workspace, name, anonymous=anonymous)
         st.rerun()
     if job and job.running:
         _await_export(workspace, name)
@@ -180,12 +184,14 @@ def _show_download(workspace: Workspace, viewer: Viewer, name: str) -> None:
         problem(job.failure, key="export")
     elif job and downloads.archive_of(workspace, name).exists():
         link(f"Download {viewer.folder.path.name}.zip", f"{viewer.place.base}/studio/export.zip", download=True)
-        _describe_export(workspace, name, job)
-    show_command(workspace, [["export", path_argument(name), path_argument(f"{name}-export")]])
+        _describe_export(workspace, name, job, anonymous)
+    show_command(
+        workspace, [["export", path_argument(name), path_argument(f"{name}-export"), *["--anonymous"] * anonymous]]
+    )
 
 
 @st.fragment(run_every=2)
-def _describe_export(workspace: Workspace, name: str, job: Job) -> None:
+def _describe_export(workspace: Workspace, name: str, job: Job, anonymous: bool) -> None:
     try:
         archive, held = downloads.archive_of(workspace, name).stat(), downloads.held(workspace, name)
     except FileNotFoundError:  # another tab is preparing it again
@@ -193,7 +199,7 @@ def _describe_export(workspace: Workspace, name: str, job: Job) -> None:
     warnings = [line.removeprefix("Warning: ") for line in job.output.splitlines() if line.startswith("Warning: ")]
     about = f"It holds {downloads.listed(held)}: {archive.st_size / 10**6:,.1f} MB, prepared {ago(archive.st_mtime)}."
     literal(" ".join([about, *warnings]), faint=True)
-    if downloads.is_outdated(workspace, name):
+    if downloads.is_outdated(workspace, name, anonymous=anonymous):
         literal("The run has changed since. For the newest, prepare the export again.", bold=True)
 
 

@@ -10,9 +10,10 @@ from rlhp.app.views.marks_review import show_marks
 from rlhp.app.views.study import offer_for_study
 from rlhp.app.views.viewer import Viewer, ago, literal, mount, show_if_out_of_date
 from rlhp.config.derived import is_study
-from rlhp.storage import catalog, clips, history, marks, participants, review, team
+from rlhp.storage import catalog, clips, history, marks, participants, review, study_pairs, team
 from rlhp.storage.history import Label
 from rlhp.storage.review import Counts, Entry, Filter, Kind
+from rlhp.studies.design import NAMES
 from rlhp.types import CHOICES, Choice
 
 LABELS_A_PAGE = 6
@@ -80,12 +81,17 @@ def _breakdown(counts: Counts) -> str:
 def _show_entry(viewer: Viewer, entry: Entry, view: list[dict[str, Any]]) -> None:
     label = entry.label
     editable = history.may_change(entry.history, by=viewer.name, owner=viewer.owner)
+    with viewer.folder.connect() as db:
+        known = study_pairs.known(db).get(entry.query_id) if viewer.owner else None
+        reason = participants.reason_for(db, entry.query_id, entry.subject)
     with st.container(horizontal=True, vertical_alignment="center"):
         literal(
             f"{viewer.shown(entry.subject)} · pair {entry.query_id} · {ago(entry.history[0].created_at)}", faint=True
         )
         for title, colour in _badges(entry, owner=viewer.owner):
             st.badge(title, color=colour)
+        if known and known.answer:
+            st.badge(f"{NAMES[known.use][1].capitalize()}, answer: {WORDS[known.answer]}", color="green")
     shown = [
         clip | {"title": WORDS[side] + _episode(viewer, clip["id"]), "chosen": entry.live and label.choice == side}
         for clip, side in zip(view, CHOICES, strict=False)
@@ -103,9 +109,8 @@ def _show_entry(viewer: Viewer, entry: Entry, view: list[dict[str, Any]]) -> Non
                     on_click=None if label.choice == choice else _revise,
                     args=(viewer, entry, choice),
                 )
-    with viewer.folder.connect() as db:
-        if reason := participants.reason_for(db, entry.query_id, entry.subject):
-            literal(f"Their reason: {reason}", faint=True)
+    if reason:
+        literal(f"Their reason: {reason}", faint=True)
     if viewer.owner and entry.live and label.choice != "skip" and is_study(viewer.folder.read_config()):
         offer_for_study(viewer, entry.query_id, label)
     for one in entry.history if len(entry.history) > 1 or label.decisions else ():
@@ -161,14 +166,21 @@ def _story(viewer: Viewer, label: Label, is_live: bool) -> str:
 def _revise(viewer: Viewer, entry: Entry, choice: Choice | None) -> None:
     with viewer.folder.connect() as db:
         done = review.revise(db, entry.id, choice, by=viewer.name, owner=viewer.owner)
-    _tell(done, f"Pair {entry.query_id} is {f'now “{WORDS[choice]}”' if choice else 'retracted'}. Restore undoes that.")
+    outcome = f"now “{WORDS[choice]}”" if choice else "retracted"
+    _settle(viewer, entry, choice, f"is {outcome}. Restore undoes that." * done)
 
 
 def _restore(viewer: Viewer, entry: Entry, label: Label) -> None:
     with viewer.folder.connect() as db:
         done = review.restore(db, label.id, by=viewer.name, owner=viewer.owner)
-    _tell(done, f"Pair {entry.query_id} is “{WORDS[label.choice]}” again.")
+    _settle(viewer, entry, label.choice, f"is “{WORDS[label.choice]}” again." * done)
 
 
-def _tell(done: bool, outcome: str) -> None:
-    st.session_state["review-message"] = outcome if done else "That label had already changed."
+def _settle(viewer: Viewer, entry: Entry, choice: Choice | None, outcome: str) -> None:
+    """The owner's answer is also the right one, if the pair is for a study's practice or checks."""
+    with viewer.folder.connect() as db:
+        if outcome and choice and viewer.owner and study_pairs.follow(db, entry.query_id, choice):
+            outcome += " That is now its right answer in the study, for earlier participants too."
+    st.session_state["review-message"] = (
+        f"Pair {entry.query_id} {outcome}" if outcome else "That label had already changed."
+    )

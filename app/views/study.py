@@ -14,16 +14,24 @@ from rlhp.config.derived import quota_of
 from rlhp.config.merging import differing, updated
 from rlhp.config.schema import Config
 from rlhp.errors import InputError
+from rlhp.plurals import counted
 from rlhp.runs import settings
 from rlhp.storage import participants, queries, study_pairs
 from rlhp.storage.history import Label
-from rlhp.storage.study_pairs import StudyPair
+from rlhp.storage.labels import totals
+from rlhp.storage.study_pairs import ANSWERS, StudyPair
 from rlhp.storage.tokens import preview_token, renew_tokens, study_token
 from rlhp.studies.design import NAMES, Design
 from rlhp.studies.path import CONSENT
 from rlhp.studies.roster import status_of
 
 LOCAL = ("localhost", "127.0.0.1", "::1")
+NO_ROOM = {
+    "closed": "The study is closed to newcomers. To open it, raise Most participants.",
+    "full": "Every place is taken. To make room for a newcomer, raise Labels in all.",
+    "stopped": "The run is stopped, so no pairs are made, and nobody can join or preview. Resume it: in the studio, "
+    "that is in Manage.",
+}
 
 
 def show_study(viewer: Viewer) -> None:
@@ -57,14 +65,12 @@ def _show_standing(viewer: Viewer) -> None:
     with viewer.folder.connect() as db:
         design = Design(viewer.folder, db, config := viewer.folder.read_config())
         states, here = Counter(map(status_of, participants.every(db).values())), len(participants.present(db))
-        lacking, has_room, given = design.lacking(), design.has_room(), viewer.place.progress(db, config).labels
+        lacking, room, given = design.lacking(), design.room(), viewer.place.progress(db, config).labels
     with st.container(key="problem-study" if lacking else "study-open"):
         if lacking:
             literal(f"The study is not open yet. {lacking}")
-        elif not (has_room or here):
-            literal(
-                "It has no room for a newcomer. Raise the label budget or the most participants, and keep it running."
-            )
+        elif room in NO_ROOM and not (here and room == "full"):
+            literal(NO_ROOM[room], bold=room == "stopped")
     counts = {"Here now": here, "Finished": states["finished"], "Unfinished": states["unfinished"]}
     counts |= {"Withdrew": states["withdrew"], "Labels": given}
     figures({title: f"{count:,}" for title, count in counts.items()})
@@ -93,8 +99,11 @@ def _show_form(viewer: Viewer, config: Config) -> None:
             st.session_state["study-saved"] = _save(viewer, config, {"task": task, "labels": labels, "study": study})
             st.rerun()
         literal(st.session_state.pop("study-saved", ""), bold=True)
-    needed = -(-config.labels // quota_of(own))
-    literal(f"Participants needed: at least {max(needed, own.raters):,}.", faint=True)
+    with viewer.folder.connect() as db:
+        quota, left = Design(viewer.folder, db, config).load.pairs, config.labels - totals(db)[0]
+    if left > 0:
+        people = counted(-(-left // max(quota, 1)), "more participant")
+        literal(f"The budget has {counted(left, 'label')} left, which takes at least {people}.", faint=True)
 
 
 def _save(viewer: Viewer, config: Config, typed: Mapping[str, Any]) -> str:
@@ -115,6 +124,7 @@ def _show_known(viewer: Viewer) -> None:
     with viewer.folder.connect() as db:
         known = [(one, queries.get_query(db, at)) for at, one in study_pairs.known(db).items()]
         shown = [(one, [viewer.clip(db, clip) for clip in query.clips]) for one, query in known if query]
+        results = {one.query_id: participants.results_of(db, one.query_id) for one, _ in shown}
     for first in range(0, len(shown), 3):
         for column, (pair, clips) in zip(st.columns(3), shown[first:], strict=False):
             with column.container(border=True):
@@ -123,12 +133,20 @@ def _show_known(viewer: Viewer) -> None:
                 view = [clip | {"title": side.title(), "chosen": pair.answer == side} for clip, side in sides]
                 mount("gallery", {"clips": view, "together": True}, key=f"known-{pair.query_id}")
                 literal(pair.explanation, faint=True)
-                st.button("Remove", f"remove-{pair.query_id}", on_click=_remove, args=(viewer, pair.query_id))
+                _offer_removal(viewer, pair.query_id, *results[pair.query_id])
 
 
-def _remove(viewer: Viewer, query_id: int) -> None:
-    with viewer.folder.connect() as db:
-        study_pairs.remove(db, query_id)
+def _offer_removal(viewer: Viewer, query_id: int, failed: int, judged: int) -> None:
+    def remove(forgive: bool) -> None:
+        with viewer.folder.connect() as db:
+            study_pairs.remove(db, query_id, forgive=forgive)
+
+    if judged:
+        literal(f"Failed by {failed:,} of {judged:,}.", faint=True)
+    with st.container(horizontal=True):
+        st.button("Remove", f"remove-{query_id}", "Nobody else gets it.", remove, (False,))
+        if failed:
+            st.button("Remove and forgive", f"forgive-{query_id}", "It counts for nobody.", remove, (True,))
 
 
 def offer_for_study(viewer: Viewer, query_id: int, label: Label) -> None:
@@ -141,9 +159,10 @@ def offer_for_study(viewer: Viewer, query_id: int, label: Label) -> None:
         st.session_state["review-message"] = f"Pair {query_id} is now for the study's {NAMES[use][0]}."
 
     with st.expander("Use in the study"), st.form(f"use-{label.id}", border=False):
-        st.text_input("For practice: why is that right? Sides vary, so name none", key=key, max_chars=2000)
+        st.text_input("Explanation, for a practice pair", key=key, max_chars=2000, placeholder="The cup stays upright.")
+        st.caption("Participants see the clips on either side, so do not write left or right.")
         with st.container(horizontal=True):
             st.form_submit_button("As a practice pair", on_click=make, args=("practice",))
             st.form_submit_button(
-                "As an attention check", on_click=make, args=("check",), disabled=label.choice == "tie"
+                "As an attention check", on_click=make, args=("check",), disabled=label.choice not in ANSWERS["check"]
             )

@@ -30,7 +30,8 @@ def show_team(viewer: Viewer) -> None:
     with viewer.folder.connect() as db:
         _follow(viewer, _version(db))
         everyone, shared = team.labelers(db), team.shared_answers(db)
-        records, found = {one.name: one for one in roster.roster(db)}, roster.reliabilities(db)
+        found = roster.reliabilities(db)
+        records = {one.name: one for one in roster.roster(db, found)}
     doubted = {name for name, one in found.items() if one.habit != "careful"}
     everyone.sort(key=lambda one: one.name not in doubted and not (one.name in records and records[one.name].flags))
     show_if_out_of_date(viewer)
@@ -68,7 +69,7 @@ def _show_agreement(everyone: Sequence[Labeler], shared: Answers) -> None:
         st.metric("Krippendorff's alpha", "n/a" if alpha is None else f"{alpha:.2f}", border=True, width=200)
         st.metric("Pairs with two answers", f"{len(kept):,}", border=True, width=200)
     st.caption(
-        "1 is full agreement and 0 is chance, over left, right and tie, among those who count in training. "
+        "1 is full agreement and 0 is chance, over left, right and tie, among those who are not left out. "
         "It goes by what each answered, whatever was corrected since. "
         + ("It is a rough guide until about 30 pairs have two answers." if len(kept) < 30 else "")
     )

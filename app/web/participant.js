@@ -6,7 +6,7 @@ import { Player, write } from "./player.js";
 import { SyncedPlayer, UnplayableVideo } from "./synced-player.js";
 
 const USUAL_PARAMETERS = ["PROLIFIC_PID", "workerId", "id"];
-const POLL_MS = { waiting: 500, full: 5000, "not open": 5000, instructions: 8000, pair: 8000 };
+const POLL_MS = { waiting: 500, full: 5000, closed: 5000, "not open": 5000, instructions: 8000, pair: 8000 };
 const RETRY_MS = 1500;
 const IDLE_MS = 10 * 60_000; // with no key or touch, after which their places go to others
 const BETTER = { left: "The left-hand clip is better.", right: "The right-hand clip is better.", tie: "They are equally good." };
@@ -100,13 +100,14 @@ function show(told, answered) {
   const how = `You will judge up to ${total} pairs. Watch both clips to the end, and choose the better one: press a button, or ← or →. If you cannot tell them apart, choose Tie, or press ↑.`;
   const sheets = {
     "not open": ["This study is not open yet", { note: "Please come back later." }],
+    closed: ["This study is closed", { note: "It takes no more participants. Thank you for your interest." }],
     full: ["This study has no room just now", { note: "If a place becomes free, this page goes on by itself." }],
     consent: ["Before you begin", { text, note: "If you do not agree, close this page. Nothing has been stored.", button: ["I agree", "agree"] }],
     instructions: ["Instructions", { text, note: how, button: ["Start", "begin"] }],
     waiting: told.may_finish
       ? ["The next pair is late", { note: "You may go on waiting, or finish here. Your work counts either way.", button: ["Finish now", "finish"] }]
       : ["One moment", { note: "The next pair is being prepared." }],
-    finished: ["Thank you", { link, code, note: link ? "Your answers are stored. Follow this link to complete the study." : "Your answers are stored. Your completion code is:" }],
+    finished: ["Thank you", { link, code, note: `${preview ? "" : "Your answers are stored. "}${link ? "Follow this link to complete the study." : "Your completion code is:"}` }],
     withdrawn: ["You have withdrawn", { note: "Your answers are left out. You can close this page." }],
   };
   showSheet(...sheets[stage]);

@@ -11,9 +11,10 @@ import typer
 from tabulate import tabulate
 
 from rlhp.accuracy import in_words
-from rlhp.cli.options import Json, RunPath, Sets, Trust, counted, settings_from, show
+from rlhp.cli.options import Json, RunPath, Sets, Trust, settings_from, show
 from rlhp.cli.terminal import printable, stdout_to_stderr, track
 from rlhp.errors import without_secrets
+from rlhp.plurals import counted
 
 Url = Annotated[str, typer.Argument(metavar="URL", help="s3://bucket/name, or a folder.", show_default=False)]
 

@@ -23,12 +23,12 @@ from rlhp.cli.options import (
     Source,
     Stochastic,
     Trust,
-    counted,
     settings_from,
     show,
 )
 from rlhp.cli.terminal import printable, stdout_to_stderr, track
 from rlhp.errors import without_secrets
+from rlhp.plurals import counted
 
 EPISODES_LISTED, WIDTH = 20, 100
 Episodes = Annotated[int, typer.Option(metavar="N", help="Episodes to play.")]

@@ -8,9 +8,10 @@ from typing import Annotated
 import typer
 from tabulate import tabulate
 
-from rlhp.cli.options import Env, Json, Sets, Source, Stochastic, Trust, counted, settings_from
+from rlhp.cli.options import Env, Json, Sets, Source, Stochastic, Trust, settings_from
 from rlhp.cli.terminal import Terminal, printable, stdout_to_stderr, stop_on_signals
 from rlhp.cli.training import AllowHost, Host, NoOpen, Port, Task
+from rlhp.plurals import counted
 from rlhp.wording.progress import verdict
 
 

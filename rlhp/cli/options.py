@@ -56,7 +56,3 @@ def show(
         typer.echo(json.dumps(found))
         return
     typer.echo(tabulate(lines(found).items(), tablefmt="plain", disable_numparse=True))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

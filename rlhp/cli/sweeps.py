@@ -8,9 +8,10 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-from rlhp.cli.options import Stochastic, counted
+from rlhp.cli.options import Stochastic
 from rlhp.cli.terminal import INTERRUPTED, command_again, stdout_to_stderr, stop_on_signals
 from rlhp.errors import RlhpError
+from rlhp.plurals import counted
 
 
 def sweep(

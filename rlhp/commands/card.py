@@ -104,6 +104,8 @@ def write_card(
     if status["episodes"]:
         facts["Episodes"] = f"{status['episodes']:,}, recorded"
         del facts["Environment"], facts["Steps"]
+    if (into / SIDES).exists():
+        del facts["Learned by"], facts["Steps"]
     if status["accuracy"] is not None:
         facts["Accuracy"] = in_words(status)
     own = [f"`{argument}=`" for argument, key in PARTS.items() if is_python_object(flatten(config)[key])]

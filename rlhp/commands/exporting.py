@@ -65,7 +65,7 @@ def export(run: PathLike, target: PathLike, *, anonymous: bool = False, track: T
         salt = salt_of(db) if anonymous else ""
     with (
         folder.connect() as db,
-        exports.assembling(Path(target).expanduser(), environment.run_id(db)) as into,
+        exports.assembling(Path(target).expanduser(), environment.run_id(db), anonymous=anonymous) as into,
         _with_scores(folder, db, config, into, track) as recorded,
     ):
         own, names = RlhpSource.of_run(str(run), folder, db), Names.of(db, salt)
@@ -93,7 +93,7 @@ def export(run: PathLike, target: PathLike, *, anonymous: bool = False, track: T
         labelers = dict(sorted((names(name), count) for name, count in team.training_counts(db).items()))
         status, versions = read_status(folder, db), environment.stored_versions(db)
         write_card(into, public, status, labelers=labelers, versions=versions, wrap=wrap, sections=said)
-        exports.write_manifest(db, into, labels=count)
+        exports.write_manifest(db, into, labels=count, anonymous=anonymous)
         return sorted(path.name for path in into.iterdir())
 
 
@@ -110,6 +110,8 @@ def _write_study(db: Database, config: Config, into: Path, names: Names) -> list
     facts = report.facts(db, config.study) if participants.count(db) else {}
     if facts:
         report.write_tables(db, into, names)
+        if not names.are_hidden:
+            log.warning("The export holds the participants' ids and completion codes. To publish one, add --anonymous.")
     if comparison.stored(db):
         write_csv(into / SIDES, ("query_id", "first_is_left"), comparison.sides(db))
         facts |= comparison_facts(result(db))

@@ -18,7 +18,7 @@ from rlhp.storage import clips, labels, queries, study_pairs
 from rlhp.storage.database import get_meta, set_meta, transaction
 from rlhp.storage.folder import RunFolder
 from rlhp.storage.study_pairs import StudyPair
-from rlhp.types import CHOICES, OTHER_SIDE, Clip
+from rlhp.types import OTHER_SIDE, Clip
 
 MOST_PAIRS = 20_000
 READ = "study table"  # in `meta`
@@ -89,7 +89,7 @@ def _pair(row: tables.Row, query_id: int) -> StudyPair:
         return StudyPair(query_id, "fixed")
     if use not in ("practice", "check"):
         raise ValueError(f"use is {use[:40]!r}, but must be empty, practice or check")
-    allowed = [one for one in CHOICES if one in ("left", "right") or (one, use) == ("tie", "practice")]
+    allowed = study_pairs.ANSWERS[use]
     if not (answer := next((one for one in allowed if one == said), None)):
         raise ValueError(f"choice is {said[:40]!r}, but must be the right answer: {' or '.join(allowed)}")
     return StudyPair(query_id, "check" if use == "check" else "practice", answer, row.get("explanation", "")[:2000])

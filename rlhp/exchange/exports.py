@@ -91,6 +91,7 @@ class Export:
     labels: int
     spaces: environment.Spaces | None
     run: str
+    is_anonymous: bool
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -101,9 +102,8 @@ class Export:
             for space in about["spaces"] or ():
                 spaces.from_json(space)
             env_spaces = about["spaces"] and environment.Spaces(about["spaces"], about["spaces_inferred"])
-            return cls(
-                path, [Path(name).name for name in about["files"]], int(about["labels"]), env_spaces, about["run"]
-            )
+            names = [Path(name).name for name in about["files"]]
+            return cls(path, names, int(about["labels"]), env_spaces, about["run"], bool(about.get("anonymous")))
 
     @property
     def episode_files(self) -> list[Path]:
@@ -141,11 +141,16 @@ class Export:
 
 
 @contextlib.contextmanager
-def assembling(target: Path, run: str) -> Iterator[Path]:
+def assembling(target: Path, run: str, *, anonymous: bool = False) -> Iterator[Path]:
     """Yield a scratch folder, whose files then take the place of an earlier export's. Others there are kept."""
     export = Export.open(target) if is_export(target) else None
     if export and export.run != run:
         raise InputError(f"{target} is an export of another run. Give a new folder's name.")
+    if export and export.is_anonymous and not anonymous:
+        raise InputError(
+            f"{target} is an anonymous export, and this one would put the names back. "
+            "Add --anonymous, or give a new folder's name."
+        )
     earlier = export.names if export else []
     if (
         not earlier
@@ -228,13 +233,14 @@ def _write_features(db: Database, clip_ids: Iterable[int], path: Path) -> None:
         np.savez(path, allow_pickle=False, names=np.array([row[:3] for row in rows]), **arrays)
 
 
-def write_manifest(db: Database, into: Path, *, labels: int) -> None:
+def write_manifest(db: Database, into: Path, *, labels: int, anonymous: bool = False) -> None:
     env_spaces = environment.stored_spaces(db)
     about = {
         "format": FORMAT,
         "run": environment.run_id(db),
         "files": sorted(path.name for path in into.iterdir()),
         "labels": labels,
+        "anonymous": anonymous,
         "spaces": env_spaces and env_spaces.json,
         "spaces_inferred": bool(env_spaces and env_spaces.inferred),
         "versions": environment.stored_versions(db),

@@ -6,7 +6,7 @@ from sqlite_utils import Database
 
 from rlhp.config.schema import Config
 from rlhp.recordings.recorded import usable_datasets
-from rlhp.storage import catalog, labels, verdicts
+from rlhp.storage import catalog, labels, participants, verdicts
 from rlhp.storage.ranking import summary
 
 
@@ -16,7 +16,8 @@ def basis_of(db: Database, config: Config) -> str:
     settings = config.model_dump(include={"seed", "reward", "dataset"}, exclude=unread)
     if (told := [config.reward.observations, config.reward.terms, config.observation_names]) != [None, [], []]:
         settings["told"] = told
-    others = *sorted(verdicts.standing(db).items()), *(one.root for one in usable_datasets(db)[1])
+    judged = *sorted(verdicts.standing(db).items()), *participants.checks(db).items()
+    others = *judged, *(one.root for one in usable_datasets(db)[1])
     return catalog.digest_of(json.dumps([outcomes, catalog.version(db), settings, *others]).encode())
 
 

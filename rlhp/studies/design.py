@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple, Self
 
 from sqlite_utils import Database
 
@@ -18,7 +18,22 @@ from rlhp.storage.study_pairs import Open, StudyPair
 from rlhp.storage.videos import Videos
 
 Turn = tuple[int, Use] | Literal["wait", "done"]
+Room = Literal["open", "closed", "full", "stopped"]
 NAMES = {"practice": ("practice", "practice pair"), "check": ("checks", "attention check")}
+
+
+class Load(NamedTuple):
+    """What one participant is asked, beside practice."""
+
+    pairs: int
+    checks: int
+
+    @classmethod
+    def read(cls, detail: str) -> Self:
+        return cls(*map(int, detail.split()))
+
+    def written(self) -> str:
+        return f"{self.pairs} {self.checks}"
 
 
 def lot(*words: object) -> float:
@@ -42,36 +57,47 @@ class Design:
     def known(self) -> dict[int, StudyPair]:
         return study_pairs.known(self.db)
 
+    @cached_property
+    def load(self) -> Load:
+        """For a newcomer."""
+        quota = quota_of(study := self.config.study)
+        return Load(min(quota, study_pairs.fixed_count(self.db)) if study.pairs else quota, self.count("check"))
+
+    def _made(self, use: str) -> int:
+        return sum(one.use == use for one in self.known.values())
+
     def count(self, use: str) -> int:
         """Of the practice pairs or the checks that each participant gets."""
         wanted = getattr(self.config.study, NAMES[use][0])
-        return sum(one.use == use for one in self.known.values()) if wanted is None else int(wanted)
+        return self._made(use) if wanted is None else min(int(wanted), self._made(use))
 
     def lacking(self) -> str:
         """For the owner: why the study cannot open yet, if so."""
-        made = Counter[str](one.use for one in self.known.values())
         return " ".join(
-            f"study.{key} is {self.count(use)}, but you have made {made[use]}. Answer a clear pair in Label, and make "
+            f"study.{key} is {wanted}, but you have made {self._made(use)}. Answer a clear pair in Label, and make "
             f"it {'an' if use == 'check' else 'a'} {name} in Review."
             for use, (key, name) in NAMES.items()
-            if made[use] < self.count(use)
+            if (wanted := getattr(self.config.study, key) or 0) > self._made(use)
         )
 
-    def has_room(self) -> bool:
+    def room(self) -> Room:
         """For a newcomer, beside all that those who are here have yet to answer."""
         study, found = self.config.study, study_pairs.open_pairs(self.db, self.config.study)
-        places = sum(one.free for one in found) + self._to_come(found) * self.folder.has_trainer()
-        promised = sum(max(quota_of(study) - done, 0) for done in participants.present(self.db))
-        return places > promised and participants.count(self.db) < study.participants
+        if participants.count(self.db) >= study.participants:
+            return "closed"
+        promised = sum(max(self.load.pairs - done, 0) for done in participants.present(self.db))
+        if (spare := sum(one.free for one in found) - promised) > 0:
+            return "open"
+        return "full" if spare + self._to_come(found) <= 0 else "open" if self.folder.has_trainer() else "stopped"
 
     def _to_come(self, found: list[Open]) -> int:
         if rounds.last_beat(self.db).activity == "out of pairs":
             return 0
         return study_pairs.unplanned(self.db, self.config.study, found, budget=self.config.labels)
 
-    def next_turn(self, name: str, answered: Mapping[int, Use], hold: Hold | None, *, quota: int) -> Turn:
+    def next_turn(self, name: str, answered: Mapping[int, Use], hold: Hold | None, load: Load) -> Turn:
         """Checks are spread over the quota, each at a place drawn by lot within its own stretch."""
-        done, checks = Counter(answered.values()), self.count("check")
+        done, (quota, checks) = Counter(answered.values()), load
         if done["practice"] < self.count("practice") and (turn := self._known("practice", name, answered)):
             return turn
         check = self._known("check", name, answered) if done["check"] < checks else None

@@ -8,15 +8,16 @@ from typing import Literal, TypeAlias
 
 from sqlite_utils import Database
 
-from rlhp.config.derived import quota_of
 from rlhp.errors import InputError
-from rlhp.storage import identity, labels, participants, queries, team
+from rlhp.storage import identity, labels, participants, queries, review, team
 from rlhp.storage.participants import Event, Happening, Hold, Response
 from rlhp.storage.study_pairs import StudyPair
-from rlhp.studies.design import Design, is_swapped
+from rlhp.studies.design import Design, Load, is_swapped
 from rlhp.types import OTHER_SIDE, Choice
 
-Stage: TypeAlias = Literal["not open", "full", "consent", "instructions", "pair", "waiting", "finished", "withdrawn"]
+Stage: TypeAlias = Literal[
+    "not open", "closed", "full", "consent", "instructions", "pair", "waiting", "finished", "withdrawn"
+]
 HOLD_SECONDS, RENEWED_WITHIN = 30.0, 24.0  # a hold is renewed once it has less than that left
 PARTING_SECONDS = 5.0  # that a hold outlasts its page, which may only be reloading
 PATIENCE_SECONDS = 60.0  # of waiting for a pair, after which they may finish
@@ -62,15 +63,17 @@ class Participant:
         )
 
     @property
-    def _quota(self) -> int:
+    def _load(self) -> Load:
         """It is never more than they were told."""
-        told, quota = self._events.get("instructed"), quota_of(self._design.config.study)
-        return min(quota, int(told.detail)) if told else quota
+        told, now = self._events.get("instructed"), self._design.load
+        return Load(*map(min, now, Load.read(told.detail))) if told else now
 
     def _refusal(self) -> Stage | None:
         if self._is_preview:
             return None
-        return "not open" if self._design.lacking() else None if self._design.has_room() else "full"
+        if (room := self._design.room()) == "closed":
+            return "closed"
+        return "not open" if self._design.lacking() else None if room == "open" else "full"
 
     def agree(self) -> None:
         if not (self._events or self._refusal()):
@@ -78,12 +81,13 @@ class Participant:
 
     def begin(self) -> None:
         if self._events:
-            self._note("instructed", str(self._quota))
+            self._note("instructed", self._load.written())
 
     def withdraw(self) -> None:
         if self._events and "withdrew" not in self._events:
             self._note("withdrew")
             team.set_excluded(self._db, self._name, True, by=self._name)
+            review.retract_corrections(self._db, self._name)
             participants.release(self._db, self._name)
 
     def leave(self) -> None:
@@ -125,7 +129,7 @@ class Participant:
             return Standing("withdrawn")
         if "finished" in self._events:
             return Standing("finished", code=self._events["finished"].detail)
-        total = self._quota + self._design.count("check")
+        total = sum(self._load)
         if not self._events:
             return Standing(self._refusal() or "consent", total=total)
         before, answered = participants.hold_of(self._db, self._name), participants.answered(self._db, self._name)
@@ -135,7 +139,7 @@ class Participant:
         turn = (
             "done"
             if team.is_excluded(self._db, self._name)
-            else self._design.next_turn(self._name, answered, before, quota=self._quota)
+            else self._design.next_turn(self._name, answered, before, self._load)
         )
         if turn == "done":
             self._finish()

@@ -12,8 +12,10 @@ from rlhp.config.schema import StudySettings
 from rlhp.exchange.dates import written_time
 from rlhp.exchange.pseudonyms import Names
 from rlhp.exchange.tables import write_csv
-from rlhp.storage import participants, queries, team
+from rlhp.plurals import counted
+from rlhp.storage import labels, participants, queries, team
 from rlhp.studies import roster
+from rlhp.studies.design import Load
 
 PARTICIPANTS, RESPONSES, CONSENTS = "participants.csv", "responses.csv", "consents.csv"
 RESPONSE_COLUMNS = "labeler use query_id left_clip right_clip choice expected swapped seconds reason created_at"
@@ -47,21 +49,23 @@ def facts(db: Database, study: StudySettings) -> dict[str, str]:
     records, responses = roster.roster(db), participants.responses(db)
     states, counting = Counter(one.status for one in records), {one.name for one in records if not one.excluded}
     staying = [one for one in records if one.status != "withdrew"]
-    given = [one for one in responses if one.use == "pair" and one.participant in counting]
+    live = {(one.query_id, one.labeler) for one in labels.training_set(db)}
+    given = [one for one in responses if one.use == "pair" and (one.query_id, one.participant) in live]
     raters = Counter(Counter(one.query_id for one in given).values())
     shared = [{name: one[name] for name in counting & set(one)} for one in team.shared_answers(db)]
     alpha, flags = krippendorff_alpha(shared), Counter(flag for one in staying for flag in one.flags)
     most = Counter[str]()
     for (_, use), count in Counter((one.participant, one.use) for one in responses).items():
         most[use] = max(most[use], count)
-    quotas = sorted({int(one.events["instructed"].detail) for one in records if "instructed" in one.events})
+    quotas = sorted({Load.read(one.events["instructed"].detail).pairs for one in records if "instructed" in one.events})
     quota = " or ".join(map(str, quotas or [quota_of(study)]))
     seconds = [one.seconds for one in given]
     minutes = [(one.events["finished"].at - one.events["consented"].at) / 60 for one in staying if one.pay != "no"]
     weighed = sum(one.name in counting and one.row()["weight"] < 1 for one in records)
     return {
         "Design": f"a quota of {quota} pairs, {most['practice']} for practice, {most['check']} checks; "
-        f"raters for each pair: {study.raters}; pairs {'from a fixed table' if study.pairs else 'chosen by rlhp'}; "
+        f"raters for each pair, as last set: {study.raters}; "
+        f"pairs {'from a fixed table' if study.pairs else 'chosen by rlhp'}; "
         "sides and order drawn for each participant",
         "People": f"{len(records):,} consented: {states['finished']:,} finished, {states['unfinished']:,} did not, "
         f"and {states['withdrew']:,} withdrew",
@@ -70,8 +74,9 @@ def facts(db: Database, study: StudySettings) -> dict[str, str]:
         f"were left out by the owner; {weighed:,} weigh less in the fit",
         "Flags": ", ".join(f"{flag} ({count:,})" for flag, count in flags.most_common()) or "none",
         "Checks": f"{sum(one.checks_failed for one in staying):,} failed, of {sum(one.checks for one in staying):,}",
-        "Answers": f"{len(given):,} count, on {raters.total():,} pairs"
-        + "".join(f"; pairs with {size}: {count:,}" for size, count in sorted(raters.items(), reverse=True)),
+        "Answers": f"{len(given):,} by participants, not counting those left out, retracted or corrected",
+        "Pairs": ", ".join(f"{count:,} with {counted(size, 'answer')}" for size, count in sorted(raters.items()))
+        or "none",
         "Agreement": "unknown" if alpha is None else f"Krippendorff's alpha is {alpha:.2f}, over left, right and tie",
         "Times": f"a median of {statistics.median(seconds):.1f} s an answer" if seconds else "none",
     } | ({"Visits": f"a median of {statistics.median(minutes):.1f} minutes, from consent to finish"} if minutes else {})

@@ -29,7 +29,7 @@ class Record:
     name: str
     events: dict[Happening, Event]
     excluded: bool
-    answers: int  # to pairs that are neither practice nor checks
+    answers: int  # to pairs that are neither practice nor checks. The time and the sides are of those too
     checks: int
     checks_failed: int
     median_seconds: float | None
@@ -79,16 +79,16 @@ def reliabilities(db: Database) -> dict[str, Reliability]:
     return team.reliabilities(db) or weighing.reliabilities(db, labels.training_set(db))
 
 
-def roster(db: Database) -> list[Record]:
+def roster(db: Database, found: dict[str, Reliability] | None = None) -> list[Record]:
     given: dict[str, list[Response]] = defaultdict(list)
     for one in participants.responses(db):
-        given[one.participant] += [one] * (one.use != "practice")
+        given[one.participant] += [one] * (one.use == "pair")
     times = {name: round(statistics.median(one.seconds for one in own), 2) for name, own in given.items() if own}
     usual, checks = statistics.median(times.values()) if times else 0, participants.checks(db)
-    excluded, found, records = team.excluded(db), reliabilities(db), []
+    excluded, found, records = team.excluded(db), reliabilities(db) if found is None else found, []
     for name, events in participants.every(db).items():
         sides = Counter((one.choice == "left") != one.swapped for one in given[name] if one.choice != "tie")
-        (passed, failed), answers = checks.get(name, (0, 0)), sum(one.use == "pair" for one in given[name])
+        (passed, failed), answers = checks.get(name, (0, 0)), len(given[name])
         habits = times.get(name), sides[True], sides.total(), found.get(name), times.get(name, usual) < HURRIED * usual
         records.append(Record(name, events, name in excluded, answers, passed + failed, failed, *habits))
     return records

@@ -172,7 +172,7 @@ def test_the_owner_sets_a_study_up_in_the_studio_under_a_path(run, tmp_path, ope
         tab.sees("study.practice is 1, but you have made 0")
         page.get_by_role("link", name="Review", exact=True).click()
         page.get_by_text("Use in the study").click()
-        page.get_by_label("why is that right").fill("It shines.")
+        page.get_by_label("Explanation, for a practice pair").fill("It shines.")
         page.get_by_role("button", name="As a practice pair").click()
         tab.sees("is now for the study's practice")
         page.get_by_role("link", name="Study").click()

@@ -9,11 +9,11 @@ from helpers import lamp_clip, queued_run, sql
 from rlhp.config.merging import updated
 from rlhp.errors import InputError
 from rlhp.runs.queue import pairs_to_add
-from rlhp.storage import identity, labels, ledger, participants, queries, study_pairs, team
+from rlhp.storage import identity, labels, ledger, participants, queries, review, study_pairs, team
 from rlhp.storage.database import connect
 from rlhp.storage.folder import RunFolder
 from rlhp.storage.study_pairs import StudyPair
-from rlhp.studies import path
+from rlhp.studies import path, report
 from rlhp.studies.design import Design
 from rlhp.studies.path import Participant, participant_named
 from rlhp.studies.roster import roster
@@ -24,7 +24,7 @@ def study(run):
     """Makes a run with that many pairs, and gives a function from an id to its participant."""
     with queued_run(run, 1).connect() as db:
 
-        def make(pairs, **settings):
+        def make(pairs, /, **settings):
             folder = RunFolder.open(run)
             for _ in range(pairs - 1):
                 for clip in queries.add_query(db, lamp_clip(60), lamp_clip(180), round_number=0).clips:
@@ -148,6 +148,63 @@ def test_a_raised_quota_is_for_newcomers_alone(study):
     person = study(1, quota=5)
     assert (person("ada").standing().total, joined(person, "ben").total) == (2, 5)
     assert [answer(person, "ada").stage for _ in range(2)] == ["pair", "finished"]
+
+
+def test_nobody_gets_more_checks_than_they_were_told_or_is_promised_more_pairs_than_a_table_has(study):
+    joined(study(20, quota=2), "ada")
+    study_pairs.store(study.db, StudyPair(1, "check", "left"))
+    person = study(1, quota=2, checks=3)
+    assert [answer(person, "ada").stage for _ in range(2)] == ["pair", "finished"]
+    study_pairs.store_table(study.db, [StudyPair(query, "fixed") for query in (5, 6, 7)])
+    assert joined(study(1, pairs="pairs.csv", raters=2), "ben").total == 4
+
+
+def test_a_check_that_was_mistaken_can_be_turned_round_or_forgiven(study):
+    person = study(10, quota=1)
+    study_pairs.store(study.db, StudyPair(1, "check", "left"))
+    for name, clip in (("ada", 1), ("ben", 2)):
+        joined(person, name)
+        while (now := person(name).standing()).stage == "pair":
+            answer(person, name, "left" if now.shown[0] == clip else "right")
+    versions = set()
+
+    def pay():
+        versions.add(ledger.version(study.db))
+        return [one.pay for one in roster(study.db)]
+
+    assert pay() == ["yes", "review"] and not study_pairs.follow(study.db, 1, "tie")
+    assert study_pairs.follow(study.db, 1, "right") and pay() == ["review", "yes"]
+    study_pairs.remove(study.db, 1)
+    assert pay() == ["review", "yes"]
+    study_pairs.remove(study.db, 1, forgive=True)
+    assert pay() == ["yes", "yes"] and len(versions) == 3
+    sides = [(one.left, one.left + one.right) for one in team.labelers(study.db)]
+    assert [(one.left, one.decisive) for one in roster(study.db)] == sides
+
+
+def test_withdrawn_and_retracted_answers_are_in_no_figure(study):
+    person = study(1, quota=1, raters=4)
+    for name in ("ada", "ben", "cy", "di"):
+        joined(person, name)
+        answer(person, name, "tie" if name in ("cy", "di") else "left")
+    review.revise(study.db, 2, "tie", by="owner", owner=True)
+    for name in ("ada", "ben"):
+        person(name).withdraw()
+    shown = review.entries(study.db, review.Filter(), suspect_first=True, offset=0, limit=9)
+    assert [(one.subject, one.disputed) for one in shown] == [("cy", False), ("di", False)]
+    assert team.shared_answers(study.db) == [{"cy": "tie", "di": "tie"}] and labels.totals(study.db)[0] == 2
+    labels.retract(study.db, 3, by="owner")
+    assert report.facts(study.db, study.design().config.study)["Pairs"] == "1 with 1 answer"
+
+
+def test_the_owner_learns_why_a_newcomer_is_turned_away(study):
+    assert joined(study(1, participants=0), "ada").stage == "closed"
+    person = study(1, quota=1)
+    joined(person, "ada")
+    answer(person, "ada")
+    design = study.design()
+    assert design.room() == "full"
+    assert Design(design.folder, design.db, updated(design.config, {"labels": 9})).room() == "stopped"
 
 
 def test_an_id_is_nobody_elses_name_and_the_other_way_round(study):

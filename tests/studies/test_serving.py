@@ -74,7 +74,7 @@ def test_a_participants_link_reaches_nothing_else_and_has_its_limits(run):
         assert ask(link, "/studio/sync", body={"tab": "t", "name": "x"})[0] == ask(server.link, "/study/")[0] == 403
 
         assert ada.do("answer", pair=Person(link, "ben").join().do()["pair"]["id"] + "x")["done"] == 0
-        assert Person(link, "cy").do("agree")["stage"] == "full"
+        assert Person(link, "cy").do("agree")["stage"] == "closed"
         assert ada.post({"do": "answer", "reason": "x" * 20_000})[0] == 413
         assert ada.post({"do": "answer", "choice": "skip"})[0] == ada.post({"do": "agree"}, {"do": "begin"})[0] == 400
         assert 429 in {ada.post()[0] for _ in range(200)} and Person(link, "ben").post()[0] == 200
@@ -126,6 +126,7 @@ def test_a_fixed_table_is_asked_and_an_anonymous_export_names_nobody(tmp_path):
     assert {row["labeler"] for row in table(named / "participants.csv")} == {"'=HYPERLINK(1)", ids[1]}
     assert {row["reason"] for row in table(named / "responses.csv")} == {"'=1+1, says ADA@example.org"}
     succeeds("export", run, public := tmp_path / "public", "--anonymous")
+    assert "would put the names back" in refusal(inline("export", run, public))
     codes = [row["code"] for row in table(named / "participants.csv")]
     for path in public.iterdir():
         for secret in (*ids, *codes, "SECRET7", "forget me", str(tmp_path)):

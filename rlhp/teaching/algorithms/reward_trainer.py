@@ -13,7 +13,7 @@ from rlhp.config.rules import USING_BALD
 from rlhp.config.schema import Config
 from rlhp.rewards.base import RewardNet
 from rlhp.rewards.custom import StateMismatch
-from rlhp.storage import clips, episodes, explanation, labels, marks, queries
+from rlhp.storage import clips, episodes, explanation, labels, marks, participants, queries
 from rlhp.storage.basis import stored_basis
 from rlhp.storage.labels import Preference
 from rlhp.teaching.algorithms import highlights
@@ -39,6 +39,7 @@ class RewardTrainer:
         self._judge: AutomaticPairs | None = None
         self._learned: list[int] = []  # the outcome of each label that the net has seen
         self.marked: list[int] = []  # the marks that it has seen
+        self._checks: dict[str, tuple[int, int]] = {}  # a study's, which weigh its participants
         self._warned = False
 
     def resume(self, state: Mapping[str, Tensor]) -> None:
@@ -103,9 +104,10 @@ class RewardTrainer:
         given, automatic = labels.training_set(self._db), episodes.automatic_pairs(self._db)
         marked, earlier = marks.training_set(self._db), self.marked
         self.marked = [mark.id for mark in marked]
-        if (given, automatic, self.marked) == (self._fitted, self._automatic, earlier):
+        checks = participants.checks(self._db)
+        if (given, automatic, self.marked, checks) == (self._fitted, self._automatic, earlier, self._checks):
             return
-        self._fitted, self._automatic = given, automatic
+        self._fitted, self._automatic, self._checks = given, automatic, checks
         if self.is_empty:
             return
         unscored = labels.unscored(self._db)

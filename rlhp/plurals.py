@@ -1,0 +1,5 @@
+"""A number with its noun."""
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
