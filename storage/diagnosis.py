@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import TypeAdapter
 from sqlite_utils import Database
 
+from rlhp.storage import labels
 from rlhp.storage.database import get_meta, set_meta
 
 
@@ -32,6 +33,7 @@ class Past:
     event: Event
     nats: float  # by which a flag for it would explain the labels better
     labels: int  # that the run had then
+    digest: str  # of those
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Conduct:
 
     shortfall: float  # how far they are behind the best labelled clips: 0 is level, and 1 is as before any training
     doubt: float  # the same, by the plausible rewards that think the least of them
-    novelty: float  # their distance to the nearest labelled clip, over that between the labelled clips
+    novelty: float  # their distance to the nearest labelled clip, over that between labelled episodes
     basis: str
 
 
@@ -56,3 +58,9 @@ def store(db: Database, kind: type[Measure], found: Measure | None) -> None:
 def stored(db: Database, kind: type[Measure]) -> Measure | None:
     found = get_meta(db, KEYS[kind])
     return found and ADAPTERS[kind].validate_python(found)
+
+
+def current_past(db: Database) -> Past | None:
+    """None once a label that it went by has been taken back."""
+    past = stored(db, Past)
+    return past if past and labels.digest(labels.training_set(db)[: past.labels]) == past.digest else None

@@ -43,9 +43,10 @@ def show_reward(viewer: Viewer) -> None:
         with st.container(border=True):
             _show_term(viewer, config, term, place)
     literal(f"{words.rest(found)} {words.READING * bool(found.terms)}", faint=True)
+    shown = {term.code: term.name for term in found.terms}  # until the reward has been fitted again
     for code in config.reward.off:
         with st.container(horizontal=True, vertical_alignment="center"):
-            literal(f"Switched off: {found.off.get(code, 'a term')}")
+            literal(f"Switched off: {found.off.get(code) or shown.get(code, 'a term')}")
             others = [one for one in config.reward.off if one != code]
             st.button("Switch on", f"on-{code}", on_click=_edit, args=(viewer, {"reward": {"off": others}}))
     _show_what_matters(viewer, config)
@@ -135,7 +136,8 @@ def _show_what_matters(viewer: Viewer, config: Config) -> None:
         if st.form_submit_button("Save and refit", type="primary"):
             called = [one.strip() for one in typed.split(",")] if typed.strip() else []
             changes: dict[str, Any] = {"observation_names": called} if typed != ", ".join(names) else {}
-            _edit(viewer, changes | ({"reward": {"observations": picked or None}} if picked != chosen else {}))
+            read = picked if 0 < len(picked) < len(parts) else None
+            _edit(viewer, changes | ({"reward": {"observations": read}} if picked != chosen else {}))
             st.rerun()
 
 

@@ -39,7 +39,7 @@ class Collector:
         self.env_info, self.counter, self.stop = env_info, counter, stop
         self.clip_steps, self.kept_steps = clip_steps(config, env_info), kept_steps(config, env_info)
         self.buffer = EpisodeBuffer(buffer_steps(config, env_info))
-        self.env_factory = env_factory
+        self.env_factory, self._earlier_agents = env_factory, earlier_agents
         self._rng = np.random.default_rng([config.seed, counter.count, earlier_agents])  # so no episode is repeated
         self._spare: Recorder | None = None
         self._detours: deque[Clip] = deque(maxlen=DETOURS_KEPT)
@@ -132,7 +132,7 @@ class Collector:
     def _play(self, actor: Actor, steps: int, seed: int | None) -> Episode:
         if self._spare is None:
             self._opened.append(make_envs(self.env_factory, self.env_info, 1))
-            rng = np.random.default_rng(self.counter.count)
+            rng = np.random.default_rng([self.counter.count, self._earlier_agents])
             self._spare = Recorder(self._opened[-1].envs[0], rng, terms=self.env_factory.terms)
 
         def act(observation: Observations) -> Any:

@@ -106,14 +106,15 @@ def _fit_and_keep(folder: RunFolder, db: Database, config: Config, *, basis: str
 def explain_newest(folder: RunFolder, db: Database, config: Config) -> None:
     """The reward is fitted again only if the labels or its settings have changed."""
     basis, known, learned = explanation.basis_of(db, config), explanation.stored(db), stored_basis(db, config)
-    saved, names = RlhpSource.of_run(str(folder.path), folder, db).with_reward, environment.names(db, config)
-    if known:
-        is_current = known.basis == basis and not (saved and folder.has_trainer())
-    else:
-        is_current = bool(learned and explanation.basis_from(learned.labels, learned.marks, config) == basis)
-    if not (saved and is_current and (known or saved.reward_settings == config.reward)) or (
-        config.reward.observations and names != saved.names
-    ):
+    source, names = RlhpSource.of_run(str(folder.path), folder, db), environment.names(db, config)
+    saved, trained = source.with_reward, source.with_policy
+    is_current = bool(known and known.basis == basis and not (saved and folder.has_trainer()))
+    if not is_current and trained and learned and trained.part("reward") and trained.reward_settings == config.reward:
+        is_current = explanation.basis_from(learned.labels, learned.marks, config) == basis
+        if is_current and known:  # an edit was undone, which gives back the very reward that the agent trained on
+            saved = trained
+            folder.fitted_reward.unlink(missing_ok=True)
+    if not (saved and is_current) or (config.reward.observations and names != saved.names):
         return _fit_and_keep(folder, db, config, basis=basis)
     net, fitted_by = saved.reward(), config.model_copy(update={"reward": saved.reward_settings})
     store_explanation(db, net, EncodedClips(db, net.encode), fitted_by, names, basis=basis)

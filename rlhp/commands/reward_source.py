@@ -59,6 +59,7 @@ def write_reward(into: Path, saved: Checkpoint, names: list[str]) -> None:
     formula += [
         "",
         "[...] is 1 where it holds and 0 where it does not, with a soft edge. Each term is kept within bounds.",
+        "rlhp explain sums this up: it joins terms that are alike, and lists what a [...] adds as a term of its own.",
     ]
     reward_file.write(into, formula, [*body, *_remainder(net, used, constants), "return total"], constants)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from rlhp.envs.spaces import Space, is_image, parts, summary
 from rlhp.errors import InputError
+from rlhp.types import Observations
 
 _XYZ, _LEG = ("x", "y", "z"), ("hip", "hip_speed", "knee", "knee_speed", "contact")
 _THING = (*_XYZ, "qw", "qx", "qy", "qz")
@@ -49,11 +50,18 @@ def plain_names(space: Space) -> list[str]:
     return [name for key, part in parts(space).items() if not is_image(part) for name in part_names(key or "obs", part)]
 
 
+def entries_of(space: Space, batch: Observations) -> np.ndarray:
+    """(steps, entries), in the order of their names."""
+    own = {key: np.asarray(batch if key is None else batch[key]) for key in parts(space)}
+    flat = [one.reshape(len(one), -1)[:, : 0 if is_image(parts(space)[key]) else None] for key, one in own.items()]
+    return np.hstack(flat).astype(float)
+
+
 def require_names_for(space: Space, names: Sequence[str]) -> None:
     if names and len(names) != (count := len(plain_names(space))):
         raise InputError(
             f"observation_names has {len(names):,} names, but the observation, {summary(space)}, has {count:,} "
-            "numbers. Give one for each, or [] for the usual names."
+            "numbers. Give one for each, or [] for the usual names, as with: --set observation_names=[]"
         )
     for name in (name for name, count in Counter(names).items() if count > 1):
         raise InputError(f"observation_names has {name!r} twice. Give each number a name of its own.")

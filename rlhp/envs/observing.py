@@ -1,6 +1,6 @@
 """Replay stored clips for what an environment observes of them now, and tell whether it still moves as it did."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
@@ -57,8 +57,7 @@ def _require_same_steps(old: np.ndarray, new: np.ndarray) -> None:
 
     Where some have gone and others have come, only the environment's own reward can vouch for the steps.
     """
-    before, after = _standard(old[:, 1:]), _standard(new[:, 1:])
-    is_same = abs(before.T @ after) / len(old) > 1 - TOLERANCE**2
+    is_same = _are_same(old[:, 1:], new[:, 1:])
     if is_same.size and (is_same.any(1).all() or is_same.any(0).all()):
         return
     if len(np.unique(old[:, 0])) > len(old) / 4:
@@ -71,6 +70,35 @@ def _require_same_steps(old: np.ndarray, new: np.ndarray) -> None:
     )
 
 
+def earlier_places(old: np.ndarray, new: np.ndarray, names: tuple[Sequence[str], Sequence[str]]) -> list[int | None]:
+    """For each new number, the old one that it is, if any. Both are (steps, numbers), with their plain `names`.
+
+    Numbers that never vary, or that are very many, go by those names.
+    """
+    at_first = {name: at for at, name in enumerate(names[0])}
+    namesakes = [at_first.get(name) for name in names[1]]
+    if max(old.shape[1], new.shape[1]) > MOST_NUMBERS:
+        return namesakes
+    is_same = np.outer(~_varies(old), ~_varies(new)) & np.equal.outer(*(np.array(one, object) for one in names))
+    is_same[np.ix_(_varies(old), _varies(new))] = _are_same(old, new)
+    places: list[int | None] = [
+        one if one is not None and is_same[one, at] else None for at, one in enumerate(namesakes)
+    ]
+    for earlier, at in np.argwhere(is_same).tolist():
+        if places[at] is None and earlier not in places:
+            places[at] = earlier
+    return places
+
+
+def _are_same(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """(old, new), of the numbers that vary: whether they differ only in their units."""
+    return abs(_standard(old).T @ _standard(new)) / len(old) > 1 - TOLERANCE**2
+
+
+def _varies(numbers: np.ndarray) -> np.ndarray:
+    return np.ptp(numbers, axis=0) > 1e-6 * abs(numbers).max(0)
+
+
 def _standard(numbers: np.ndarray) -> np.ndarray:
-    varying = numbers[:, np.ptp(numbers, axis=0) > 1e-6 * abs(numbers).max(0)]
+    varying = numbers[:, _varies(numbers)]
     return (varying - varying.mean(0)) / varying.std(0)

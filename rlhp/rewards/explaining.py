@@ -24,6 +24,7 @@ from rlhp.types import window
 
 PIECES = 4  # of each clip. Whole clips would be too few to tell terms apart, and single steps are mostly jitter
 MOST_CLIPS, MOST_POINTS, MOST_INPUTS = 128, 100, 256
+MOSTLY = 0.75  # of a clip, in which a term's conditions must hold for the clip to be shown beside it
 Summed = Callable[[np.ndarray], np.ndarray]  # from steps to pieces
 
 
@@ -49,7 +50,9 @@ def explain(
 
     def candidate(term: Term, *, chosen: bool) -> Candidate:
         name = functools.partial(_name, term, layout, table)
-        return Candidate(name, summed(term.values(table)), code_of(term) if default else "", chosen)
+        holds = np.prod([table[one] for one in term.conditions], axis=0) if term.conditions else None
+        plotted = None if holds is None else np.array([summed(term._replace(baseline=0).values(table)), summed(holds)])
+        return Candidate(name, summed(term.values(table)), code_of(term) if default else "", chosen, plotted)
 
     candidates = [candidate(term, chosen=True) for term in (_paid_terms(default, table) if default else ())]
     if not encoder.is_terms_alone:
@@ -60,8 +63,13 @@ def explain(
         known += [Weighed(lasting, _per_step(returns, steps, known, summed(raw[:, -1]) == 0))]
     found, unexplained = summarise(known, candidates, returns, steps)
     by_clip = functools.partial(np.add.reduceat, indices=np.cumsum([0, *(len(own) - 1 for own in edges[:-1])]))
-    means = [by_clip(one) / by_clip(steps) for one in (returns[0], *(one.candidate.values for one, _ in found))]
-    terms = [explained(*one, own, means[0], list(clips)) for one, own in zip(found, means[1:], strict=True)]
+    lengths, terms = by_clip(steps), []
+    for one, share in found:
+        plotted = one.candidate.plotted
+        sums, held = map(by_clip, (one.candidate.values, steps) if plotted is None else plotted)
+        shown = np.flatnonzero(held >= min(np.max(held / lengths), MOSTLY) * lengths)
+        ids, rewards = np.array(list(clips))[shown].tolist(), (by_clip(returns[0]) / lengths)[shown]
+        terms.append(explained(one, share, sums[shown] / (held[shown] + 1e-30), rewards, ids))
     off = {code: subject_of(term, layout) for code, term in switched_off(settings, layout).items()}
     return Explanation(terms, unexplained, {code: off.get(code, code) for code in settings.off}, names=list(names))
 

@@ -18,6 +18,7 @@ class Candidate:
     values: np.ndarray  # (rows,): its sum over each stretch
     code: str = ""
     chosen: bool = False  # the reward has it as a term
+    plotted: np.ndarray | None = None  # (2, rows): its number's sum while its conditions hold, and those steps
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import logging
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -38,6 +39,7 @@ from rlhp.teaching.session import TrainingSession
 from rlhp.types import Demonstrations
 
 LEAD_SECONDS = 4.0  # of replaying, to reach a clip. Past that, clips are filmed live
+log = logging.getLogger(__name__)
 
 
 def train_agent(
@@ -73,11 +75,10 @@ def train_agent(
         resumption = resuming.review_changes(
             folder, config, env_factory, env_info, stack, asking=asking, teacher=teacher
         )
+        changes: list[str] = []
         if resumption.replayed:
             with folder.connect() as db:
-                config = resumption.replayed.suited(
-                    db, config, budget_is_new=config.labels != before.labels, asking=asking
-                )
+                config, changes = resumption.replayed.suited(db, before, config, named_in(settings), asking=asking)
         require_readable(env_info.spaces, config, config.observation_names or env_info.names)
         preflight.require_labels(folder, config, asking=asking)
         preflight.warn_of_surprises(folder, config, env_info, teacher=teacher)
@@ -99,6 +100,8 @@ def train_agent(
         replaying.remove_stale_checkpoints(folder, db)
         resumption.store(db)
         config = stored_settings.store_command(folder, db, before, config, settings)
+        for change in changes:
+            log.warning("%s", change)
         environment.note_versions(db)
         environment.store_names(db, env_info.names)
         if demonstrations:

@@ -11,7 +11,7 @@ from rlhp.envs import spaces
 from rlhp.envs.names import plain_names
 from rlhp.findings import Finding
 from rlhp.storage import diagnosis, environment, explanation, labels, rounds
-from rlhp.storage.diagnosis import Conduct, Event, Evidence, Past
+from rlhp.storage.diagnosis import Conduct, Event, Evidence
 
 FEWEST, ENOUGH, MANY = 10, 30, 50  # labels: for a finding at the end, for one before it, and for the finer tests
 MOST_DECISIVE, DECISIVE_SHARE = 8, 0.2  # answers, with which nearly all are still ties
@@ -20,7 +20,7 @@ FEW_TIES = 1 / 3  # of the labels. A coin foresees a tie as well as any reward, 
 HELD_OUT = 0.73  # an accuracy that leaves no doubt
 PAST = 5.0  # nats
 SHORTFALL, DOUBT, NOVELTY = 0.12, 1 / 3, 2.0
-GO_ON = "Then start the run again: it keeps every label."
+GO_ON = "Then resume this run, with the same command or with Resume in the studio. It keeps every label."
 
 
 def findings_of(db: Database, config: Config) -> list[Finding]:
@@ -36,15 +36,15 @@ def _of_ties(db: Database, config: Config) -> Finding | None:
     return Finding(
         "ties",
         "Nearly all answers are ties or skips, so there is little to learn from.",
-        f"Only {decisive} of {answers:,} prefer a clip. If no clip has come near what you want, prefer the one that "
-        "comes nearer, however little, or start from demonstrations with --demos. If the clips are too short to tell "
-        "apart, raise video.seconds.",
+        f"Answers that prefer a clip: {decisive} of {answers:,}. If no clip has come near what you want, prefer the "
+        "one that comes nearer, however little, and change such ties in Review. Or start a new run from "
+        "demonstrations, with --demos. If the clips are too short to tell apart, raise video.seconds.",
     )
 
 
 def _of_the_past(db: Database, config: Config) -> Finding | None:
-    past, stored = diagnosis.stored(db, Past), environment.stored_spaces(db)
-    if not (past and stored) or past.nats < PAST or labels.totals(db)[0] < past.labels:
+    past, stored = diagnosis.current_past(db), environment.stored_spaces(db)
+    if not (past and stored) or past.nats < PAST:
         return None
     plain = plain_names(spaces.from_json(stored.json[0]))
     names = given if len(given := environment.names(db, config)) == len(plain) else plain
@@ -90,7 +90,7 @@ def _has_pattern(db: Database, given: int) -> bool:
 
 def _of_the_agent(db: Database, config: Config) -> Finding | None:
     found, last = diagnosis.stored(db, Conduct), rounds.last_round(db)
-    if not (found and last) or found.basis != explanation.basis_of(db, config):
+    if not (found and last) or labels.totals(db)[0] < FEWEST or found.basis != explanation.basis_of(db, config):
         return None
     if found.shortfall > SHORTFALL:
         if last.steps < config.steps or config.reward.keep_task is not None:

@@ -20,6 +20,15 @@ class Timed(toys.Lamp):
         return np.float32([self.time, self.level])
 
 
+class Flagged(toys.Lamp):
+    def __init__(self, render_mode=None):
+        super().__init__(render_mode)
+        self.observation_space = gym.spaces.Box(-999, 999, (3,))
+
+    def observe(self):
+        return np.float32([self.level / 255, self.level > 128, self.time])
+
+
 class Faster(Timed):
     def step(self, action):
         self.level = min(self.level + 1, 255)
@@ -42,7 +51,7 @@ class Squared(toys.Lamp):
         return np.float32([(self.level / 255) ** 2, self.time / 40])
 
 
-for kind in (Timed, Faster, Mirrored, Squared):
+for kind in (Timed, Flagged, Faster, Mirrored, Squared):
     gym.register(f"{kind.__name__}-v0", kind, max_episode_steps=40)
 
 
@@ -88,6 +97,23 @@ def test_the_new_agent_does_not_repeat_the_old_ones_episodes_and_a_clip_that_doe
         first = clips.answered(db)[0]
         again = clips.add_clip(db, clips.load_whole(db, first), round_number=0)
         assert clips.digest_of(db, again) == clips.digest_of(db, first)
+
+
+def test_names_and_what_is_hidden_follow_their_numbers_and_a_new_number_is_read(trained):
+    def settings():
+        config = RunFolder.open(trained).read_config()
+        return config.observation_names, config.reward.observations
+
+    succeeds("explain", trained, "--set", 'observation_names=["level"]', "--set", "reward.observations=[0]")
+    said = inline("train", trained, "--env", "Timed-v0", "--set", 'observation_names=["level"]').stderr
+    assert "has 1 names" in said and "grows" not in said
+    succeeds("train", trained, "--env", "Timed-v0")
+    assert settings() == (["obs[0]", "level"], None)
+    succeeds(
+        "explain", trained, "--set", 'observation_names=["time", "level"]', "--set", 'reward.observations=["level"]'
+    )
+    succeeds("train", trained, "--env", "Flagged-v0", "--labeler", "none")
+    assert settings() == (["level", "obs[1]", "time"], [0, 1])
 
 
 def test_going_back_gives_the_first_clips_and_copies_still_know_the_labels(trained, tmp_path):

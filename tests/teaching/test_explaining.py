@@ -49,14 +49,26 @@ def test_a_term_that_is_switched_off_is_not_paid_and_nothing_takes_its_place(mar
         code = explanation.stored(db).terms[0].code
     seen = np.random.default_rng(0).uniform(-0.8, 0.8, (500, 10))
     distances = np.linalg.norm(seen[:, :2] - seen[:, 4:6], axis=1)
+    at_first = paid(marker, seen)
     folder.change_config({"reward": {"off": [code]}})
     assert RED not in [one["name"] for one in reported("explain", marker)["terms"]]
     assert "Switched off: distance from (x, y) to (red_x, red_y)" in succeeds("explain", marker)
     assert abs(np.corrcoef(distances, paid(marker, seen))[0, 1]) < 0.5
     assert "reward.off has changed" in reported("status", marker)["message"]
     assert reported("explain", marker, "--set", "reward.off=[]")["terms"][0]["name"] == RED
-    assert np.corrcoef(distances, paid(marker, seen))[0, 1] < -0.9
+    assert np.corrcoef(distances, paid(marker, seen))[0, 1] < -0.9 and np.array_equal(paid(marker, seen), at_first)
     assert reported("status", marker)["state"] == "finished"
+
+
+@pytest.mark.slow
+def test_a_term_with_a_condition_is_plotted_by_its_own_distance_where_that_holds(run):
+    rlhp.train(run, rlhp.Config(env="everyday:Errand", labels=150, steps=60_000, labeler="synthetic"))
+    with RunFolder.open(run).connect() as db:
+        own = [one for one in explanation.stored(db).terms if one.name.startswith("nearer") and "while" in one.name]
+    assert own
+    for term in own:
+        distances, rewards = np.transpose(term.points)
+        assert distances.min() > 0 and np.corrcoef(distances, rewards)[0, 1] < -0.5
 
 
 @pytest.mark.parametrize("kind", ["random_features", slow("mlp")])

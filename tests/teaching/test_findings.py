@@ -5,15 +5,15 @@ import re
 import numpy as np
 import pytest
 import torch
-from everyday import BlindDelivery, Marker
-from helpers import quick, reported, succeeds
+from everyday import BlindDelivery, Errand, Marker
+from helpers import inline, quick, reported, succeeds
 
 import rlhp
 from rlhp.config.schema import RewardSettings
 from rlhp.envs.recording import Recorder
 from rlhp.rewards.base import PreferenceDataset
 from rlhp.rewards.random_features import RandomFeatures
-from rlhp.storage import diagnosis, explanation
+from rlhp.storage import diagnosis, explanation, labels
 from rlhp.storage.diagnosis import Conduct, Event, Past
 from rlhp.storage.folder import RunFolder
 from rlhp.teaching.algorithms.diagnosing import novelty_of
@@ -50,6 +50,11 @@ def test_answers_that_teach_nothing_are_found(run, gatherer, kind, caplog):
     assert kinds(run) == [kind] and findings(run)[0]["text"][:40] in caplog.text
 
 
+def test_a_rehearsal_has_no_findings(tmp_path):
+    result = inline("check", "--env", "everyday:Marker", "--clip", tmp_path / "clip.mp4")
+    assert result.returncode == 0 and "Warning" not in result.stderr
+
+
 def test_hiding_what_matters_is_found_at_once_and_so_is_showing_it_again(marker):
     [hidden] = reported("explain", marker, "--set", "reward.observations=[6, 7, 8, 9]")["findings"]
     assert hidden["kind"] == "no_pattern" and "reward.observations may hide" in hidden["text"]
@@ -70,7 +75,8 @@ def test_clips_are_novel_only_away_from_the_labelled_ones_in_any_units(seed):
     rng, units = np.random.default_rng(seed), np.array([1, 1000, 0])
     labelled, same = ([rng.normal(size=3) + rng.normal(size=(20, 3)) / 9 for _ in range(count)] for count in (200, 64))
     away = [one / 9 + [3.5, 0, 0] for one in same]
-    found = [novelty_of([one * units for one in some], [one * units for one in labelled]) for some in (same, away)]
+    twice, episodes = [one * units for one in labelled * 2], np.tile(np.arange(200), 2)
+    found = [novelty_of([one * units for one in some], twice, episodes) for some in (same, away)]
     assert 0.5 < found[0] < 1.5 < NOVELTY < found[1]
 
 
@@ -92,7 +98,7 @@ def likeliest(env, seed):
 def test_a_flag_for_the_past_helps_only_where_the_observation_lacks_one(seed):
     event, nats = likeliest(BlindDelivery(), seed)
     assert nats > PAST and event.values[event.entries.index(1)] > 0.5
-    assert likeliest(Marker(), seed)[1] < PAST
+    assert likeliest(Marker(), seed)[1] < PAST and likeliest(Errand(), seed)[1] < PAST
 
 
 @pytest.mark.parametrize(
@@ -104,8 +110,12 @@ def test_a_flag_for_the_past_helps_only_where_the_observation_lacks_one(seed):
 )
 def test_the_event_goes_by_the_users_names(trained, event, words):
     with RunFolder.open(trained).connect() as db:
-        diagnosis.store(db, Past, Past(event, 9, 12))
+        diagnosis.store(db, Past, Past(event, 9, 12, labels.digest(labels.training_set(db))))
     assert words in reported("explain", trained, "--set", 'observation_names=["level"]')["findings"][0]["text"]
+    with RunFolder.open(trained).connect() as db:
+        labels.retract(db, 1)
+        labels.add_label(db, 1, "Ada", "tie")
+    assert words not in str(findings(trained))
 
 
 @pytest.mark.slow

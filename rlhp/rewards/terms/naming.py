@@ -57,7 +57,7 @@ class Words:
             return name
         if factor.shape == "off":
             return f"how far {name} is from {factor.level:.3g}"
-        return f"{name} is {factor.shape} {factor.level:.3g}"
+        return f"{name} is {'about' if factor.shape == 'near' else factor.shape} {factor.level:.3g}"
 
     def ends(self, factor: Factor) -> tuple[str, str] | None:
         """Of a factor that is how far one thing is from another."""

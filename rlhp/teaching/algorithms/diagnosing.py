@@ -38,9 +38,9 @@ class Diagnosing:
 
     def update(self, reward: RewardTrainer, *, is_last_reward: bool) -> None:
         """The agent is judged only by the last, since the labels that are still to come are there to mend it."""
-        db, count, known = self._session.db, len(reward.fitted_on), diagnosis.stored(self._session.db, Past)
+        db, count, known = self._session.db, len(reward.fitted_on), diagnosis.current_past(self._session.db)
         diagnosis.store(db, Conduct, self._conduct(reward) if is_last_reward else None)
-        if not known or (count != known.labels and (is_last_reward or not known.labels < count < AGAIN * known.labels)):
+        if not known or (count > known.labels and (is_last_reward or count >= AGAIN * known.labels)):
             diagnosis.store(db, Past, self._past(reward))
 
     def _conduct(self, reward: RewardTrainer) -> Conduct | None:
@@ -58,7 +58,8 @@ class Diagnosing:
         flatten, novelty = flattener(self._spaces[0]), 0.0
         if len(reward.fitted_on) >= findings.MANY and not images_in(self._spaces[0]):
             seen = [flatten(clips.load_clip(db, clip).observations) for clip in some]
-            novelty = novelty_of([flatten(one.observations) for one in recent], seen)
+            episodes = [replay.seed if (replay := clips.load_replay(db, clip)) else -clip for clip in some]
+            novelty = novelty_of([flatten(one.observations) for one in recent], seen, np.array(episodes))
         return Conduct(float(shortfalls[0]), float(np.quantile(shortfalls[1:], DOUBTERS)), novelty, reward.basis)
 
     def _past(self, reward: RewardTrainer) -> Past | None:
@@ -74,7 +75,7 @@ class Diagnosing:
         data = PreferenceDataset([], pairs, torch.tensor([one.p_left for one in given]))
         known = (reward.net.evidence or 0) * len(given) / len(reward.fitted_on)
         found = likeliest_event(reward.net, [self._retraced[clip] for clip in ids], data, known=known)
-        return Past(*found, len(reward.fitted_on))
+        return Past(*found, len(reward.fitted_on), labels.digest(reward.fitted_on))
 
     def _retrace(self, fitted: Sequence[Preference]) -> list[Preference]:
         """The newest of them whose episodes can be replayed within the limits."""
@@ -99,11 +100,11 @@ def _clips_of(given: Sequence[Preference]) -> list[int]:
     return list(dict.fromkeys(clip for one in given for clip in (one.left_clip, one.right_clip)))
 
 
-def novelty_of(recent: Sequence[np.ndarray], labelled: Sequence[np.ndarray]) -> float:
-    """Each is a clip's observations, and stands for their mean."""
+def novelty_of(recent: Sequence[np.ndarray], labelled: Sequence[np.ndarray], episodes: np.ndarray) -> float:
+    """Each is a clip's observations, and stands for their mean. Labelled clips of one episode may nearly coincide."""
     spread = np.concatenate(labelled).std(0, dtype=float)
     own, known = (
         np.array([one.mean(0) for one in some]) / np.where(spread, spread, np.inf) for some in (recent, labelled)
     )
-    usual = np.median(np.sort(cdist(known, known), axis=1)[:, 1])
+    usual = np.median(np.where(episodes[:, None] == episodes, np.inf, cdist(known, known)).min(1))
     return float(np.median(cdist(own, known).min(1)) / usual) if usual else 0

@@ -13,7 +13,7 @@ from gymnasium.spaces import Box
 
 from rlhp.config.schema import RewardSettings
 from rlhp.envs.flattening import flattener
-from rlhp.envs.spaces import Space, parts
+from rlhp.envs.names import entries_of
 from rlhp.rewards.base import PreferenceDataset, RewardNet
 from rlhp.rewards.random_features import RandomFeatures
 from rlhp.storage.diagnosis import Event
@@ -73,17 +73,22 @@ def likeliest_event(
         net.fit(replace(data, clips=clips))
         return net.evidence or 0, net.returns(clips).numpy()
 
-    without, returns = fit(never := [np.zeros(len(one)) for one in flat], afresh=True)
-    event, flags = _best_event([_numbers(spaces[0], one.episode) for one in retraced], retraced, data, returns)
+    without, returns = fit([np.zeros(len(one)) for one in flat], afresh=True)
+    episodes = [entries_of(spaces[0], one.episode) for one in retraced]
+    event, flags = _best_event(episodes, retraced, data, returns)
     with_flag = fit(flags, afresh=True)[0]
-    # That search may have been luckier for other reasons, so its terms get a chance without the flag.
-    return event, with_flag - max(known, without, fit(never, afresh=False)[0])
+    # That search may have been luckier for other reasons, so its terms get a chance with what is observed already.
+    return event, with_flag - max(known, without, fit(_observed_flag(flat, flags), afresh=False)[0])
 
 
-def _numbers(space: Space, batch: Observations) -> np.ndarray:
-    """(steps, entries), in the order of their names."""
-    own = (np.asarray(batch if key is None else batch[key], float) for key in parts(space))
-    return np.hstack([one.reshape(len(one), -1) for one in own])
+def _observed_flag(episodes: Sequence[np.ndarray], flags: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """The number with two values that agrees most with `flags`, as 0 or 1. With none, it is 0 throughout."""
+    numbers, wanted = np.concatenate(episodes), np.concatenate(flags)
+    is_high = numbers == numbers.max(0)
+    own = is_high[:, (is_high | (numbers == numbers.min(0))).all(0) & ~is_high.all(0)]
+    own = np.hstack([own, ~own])
+    best = own[:, (own == wanted[:, None]).mean(0).argmax()] if own.size else np.zeros(len(numbers))
+    return np.split(best, np.cumsum(list(map(len, episodes)))[:-1])
 
 
 def _gauges(episodes: Sequence[np.ndarray]) -> list[_Gauge]:
