@@ -1,6 +1,7 @@
 """A run's export as one file, for the browser to download. It lasts until the next, or until the studio ends."""
 
 import functools
+import json
 import shutil
 import zipfile
 from pathlib import Path
@@ -40,6 +41,14 @@ def held(workspace: Workspace, name: str) -> set[str]:
         return {Path(member).name for member in archive.namelist()}
 
 
+def is_ready(workspace: Workspace, name: str, *, anonymous: bool) -> bool:
+    try:
+        with zipfile.ZipFile(archive_of(workspace, name)) as archive:
+            return bool(json.loads(archive.read(f"{Path(name).name}/{exports.MANIFEST}"))["anonymous"] == anonymous)
+    except FileNotFoundError:
+        return False
+
+
 def listed(files: set[str]) -> str:
     *others, last = (words for file, words in PARTS.items() if file in files)
     return f"{', '.join(others)} and {last}" if others else f"only {last}"
@@ -56,21 +65,21 @@ def prepare(workspace: Workspace, name: str, *, anonymous: bool) -> Job:
         archive.unlink(missing_ok=True)
         shutil.rmtree(export.parent, ignore_errors=True)
         archive.parent.mkdir(exist_ok=True)
-        archive.with_suffix(".standing").write_text(_standing(workspace, name, anonymous))
+        archive.with_suffix(".standing").write_text(_standing(workspace, name))
     command = ["export", path_argument(name), str(export), *["--anonymous"] * anonymous]
     return workspace.start("export", name, [command], functools.partial(_pack, export, archive))
 
 
-def is_outdated(workspace: Workspace, name: str, *, anonymous: bool) -> bool:
-    return archive_of(workspace, name).with_suffix(".standing").read_text() != _standing(workspace, name, anonymous)
+def is_outdated(workspace: Workspace, name: str) -> bool:
+    return archive_of(workspace, name).with_suffix(".standing").read_text() != _standing(workspace, name)
 
 
-def _standing(workspace: Workspace, name: str, anonymous: bool) -> str:
+def _standing(workspace: Workspace, name: str) -> str:
     """Changes with the agent, the reward, the labels, the marks, the episodes and the verdicts on them."""
     with workspace.folder(name).connect() as db:
         last = rounds.last_round(db)
         given = labels.digest(labels.training_set(db)), marks.training_ids(db), verdicts.standing(db)
-        return repr([last and last.number, *given, catalog.version(db), anonymous])
+        return repr([last and last.number, *given, catalog.version(db)])
 
 
 def _pack(export: Path, archive: Path) -> None:

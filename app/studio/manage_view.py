@@ -182,16 +182,16 @@ def _show_download(workspace: Workspace, viewer: Viewer, name: str) -> None:
         _await_export(workspace, name)
     elif job and job.failure:
         problem(job.failure, key="export")
-    elif job and downloads.archive_of(workspace, name).exists():
+    elif job and downloads.is_ready(workspace, name, anonymous=anonymous):
         link(f"Download {viewer.folder.path.name}.zip", f"{viewer.place.base}/studio/export.zip", download=True)
-        _describe_export(workspace, name, job, anonymous)
+        _describe_export(workspace, name, job)
     show_command(
         workspace, [["export", path_argument(name), path_argument(f"{name}-export"), *["--anonymous"] * anonymous]]
     )
 
 
 @st.fragment(run_every=2)
-def _describe_export(workspace: Workspace, name: str, job: Job, anonymous: bool) -> None:
+def _describe_export(workspace: Workspace, name: str, job: Job) -> None:
     try:
         archive, held = downloads.archive_of(workspace, name).stat(), downloads.held(workspace, name)
     except FileNotFoundError:  # another tab is preparing it again
@@ -199,7 +199,7 @@ def _describe_export(workspace: Workspace, name: str, job: Job, anonymous: bool)
     warnings = [line.removeprefix("Warning: ") for line in job.output.splitlines() if line.startswith("Warning: ")]
     about = f"It holds {downloads.listed(held)}: {archive.st_size / 10**6:,.1f} MB, prepared {ago(archive.st_mtime)}."
     literal(" ".join([about, *warnings]), faint=True)
-    if downloads.is_outdated(workspace, name, anonymous=anonymous):
+    if downloads.is_outdated(workspace, name):
         literal("The run has changed since. For the newest, prepare the export again.", bold=True)
 
 

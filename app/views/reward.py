@@ -21,7 +21,10 @@ from rlhp.storage import environment, explanation, labels
 from rlhp.storage.explanation import Explained, Explanation
 from rlhp.wording import explanation as words
 
-ALL_IS_WELL = "rlhp has found nothing wrong. Only you can tell whether this is what you meant."
+ALL_IS_WELL = (
+    "rlhp has found nothing wrong, but only you can tell whether this is what you meant. If it is not, give more "
+    "labels: a part of your wish that few pairs have shown is easily missed."
+)
 PROBLEM = "reward-problem"
 
 

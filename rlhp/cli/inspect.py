@@ -103,7 +103,7 @@ def explain(run: RunPath, sets: Sets = None, as_json: Json = False) -> None:
         *(f"Switched off: {name}" for name in found.off.values()),
     ]
     said += [f"Finding: {one.text}" for one in findings] or [
-        "No findings. Only watching can tell whether it does what you meant."
+        "No findings. Only watching can tell whether it does what you meant. If not, give more labels."
     ]
     typer.echo("\n\n".join(textwrap.fill(printable(one), WIDTH) for one in said))
 

@@ -19,7 +19,7 @@ EVIDENCE = 0.065  # nats, that each label after the FEWEST must bring
 FEW_TIES = 1 / 3  # of the labels. A coin foresees a tie as well as any reward, so more would hide the evidence
 HELD_OUT = 0.73  # an accuracy that leaves no doubt
 PAST = 5.0  # nats
-SHORTFALL, DOUBT, NOVELTY = 0.12, 1 / 3, 2.0
+SHORTFALL, DOUBT, NOVELTY = 0.12, 1 / 3, 1.5
 GO_ON = "Then resume this run, with the same command or with Resume in the studio. It keeps every label."
 
 

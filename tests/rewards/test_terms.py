@@ -174,6 +174,8 @@ NAMED = spaces.Dict(a_cart=box(2), b_goal=box(2), c_speed=box(2), d_mode=spaces.
         (Term(Factor(Distance(THERE))), "nearer: a_cart to b_goal", 5),
         (Term(Factor(Distance(THERE)), progress=True), "getting nearer: a_cart to b_goal", 5 - 4),
         (Term(Factor(Distance(SPEED), "off", 3)), "nearer: size of c_speed to 3", 1),
+        (Term(Factor(Distance(THERE), "off", 3)), "nearer to 3: distance from a_cart to b_goal", 2),
+        (Term(Factor(Distance(THERE), "near", 0, 5)), "less often: a_cart is near b_goal", 0.25),
         (Term(Factor(Axis(1), "above", 2, 1)), "less often: a_cart[1] is above 2", 0.5),
         (Term(Factor(Axis(0)), (Factor(Axis(7)),), baseline=1), "lower: a_cart[0], while d_mode = 1", 3),
         (Term(Factor(Alignment(HERE, (Axis(5), Axis(4, scale=-1))))), "lower: cross product of a_cart and c_speed", 8),

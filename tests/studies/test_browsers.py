@@ -2,13 +2,14 @@
 
 import contextlib
 import re
+import zipfile
 
 import pytest
 from firefox import Firefox
 from helpers import WEBSOCKET, Running, ask, free_port, queued_run, serving, sql, succeeds, until
 from playwright.sync_api import expect
 from proxying import nginx
-from studying import participants_link, sets
+from studying import Person, participants_link, sets
 
 from rlhp.storage import study_pairs
 from rlhp.storage.folder import RunFolder
@@ -174,7 +175,9 @@ def test_the_owner_sets_a_study_up_in_the_studio_under_a_path(run, tmp_path, ope
         page.get_by_text("Use in the study").click()
         page.get_by_label("Explanation, for a practice pair").fill("It shines.")
         page.get_by_role("button", name="As a practice pair").click()
-        tab.sees("is now for the study's practice")
+        tab.sees("Practice pair, answer: Right")
+        page.get_by_role("button", name="Left", exact=True).click()
+        tab.sees("Practice pair, answer: Left")
         page.get_by_role("link", name="Study").click()
         tab.sees("It shines.")
         tab.sees(re.compile(rf"{public}/runs/\w+/study/\?token="))
@@ -195,6 +198,25 @@ def test_the_owner_sets_a_study_up_in_the_studio_under_a_path(run, tmp_path, ope
         preview.page.get_by_role("button", name="Next").click()
         preview.sees("Pair 1 of 20")
     assert not sql(run, "SELECT * FROM study_events") and RunFolder.open(run).read_config().study.key_frames == 4
+
+
+def test_the_studios_download_of_a_study_is_anonymous_unless_the_owner_says_otherwise(run, open_tab):
+    queued_run(run, 2)
+    with serving(run, *sets(quota=1)) as server:
+        Person(participants_link(server), "5f3c9a7e21b04d6f").join().answer()
+    with Running("studio", run.parent, "--port", free_port(), "--no-open") as studio:
+        page = (tab := open_tab(studio.link)).page
+        page.get_by_role("link", name="run", exact=True).click()
+        page.get_by_role("link", name="Manage", exact=True).click()
+        for is_named in (False, True):
+            page.get_by_role("button", name="Prepare the export").click()
+            with page.expect_download(timeout=90_000) as download:
+                page.get_by_role("link", name="Download run.zip").click(timeout=90_000)
+            with zipfile.ZipFile(download.value.path()) as archive:
+                assert any(b"5f3c9a7e21b04d6f" in archive.read(one) for one in archive.namelist()) == is_named
+            tab.sees("with pseudonyms")
+            page.get_by_text("with pseudonyms").click()
+            expect(page.get_by_role("link", name="Download run.zip")).to_have_count(0)
 
 
 def test_a_wildcard_answers_to_each_of_its_names_but_none_may_speak_for_another(run):

@@ -77,7 +77,7 @@ def test_clips_are_novel_only_away_from_the_labelled_ones_in_any_units(seed):
     away = [one / 9 + [3.5, 0, 0] for one in same]
     twice, episodes = [one * units for one in labelled * 2], np.tile(np.arange(200), 2)
     found = [novelty_of([one * units for one in some], twice, episodes) for some in (same, away)]
-    assert 0.5 < found[0] < 1.5 < NOVELTY < found[1]
+    assert 0.5 < found[0] < NOVELTY < 2 < found[1]
 
 
 def likeliest(env, seed):

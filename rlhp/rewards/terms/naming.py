@@ -12,6 +12,8 @@ def name_of(term: Term, layout: Layout, *, liked: bool, is_flag: bool = False) -
     quantity = factor.quantity
     if is_flag or factor.shape in ("near", "above", "below"):
         way, subject = ("more often" if liked else "less often"), words.condition(factor)
+    elif factor.shape == "off" and words.ends(Factor(quantity)):  # "from a to b to 0.3" would be a riddle
+        way, subject = f"{'farther from' if liked else 'nearer to'} {factor.level:.3g}", words.factor(Factor(quantity))
     elif ends := words.ends(factor):
         way, subject = ("farther", " from ".join(ends)) if liked else ("nearer", " to ".join(ends))
     elif isinstance(quantity, Distance):
@@ -55,6 +57,8 @@ class Words:
             name = self._distance(quantity) if isinstance(quantity, Distance) else self._vector([quantity])
         if factor.shape == "plain":
             return name
+        if (factor.shape, factor.level) == ("near", 0) and (ends := self.ends(factor)):
+            return " is near ".join(ends)
         if factor.shape == "off":
             return f"how far {name} is from {factor.level:.3g}"
         return f"{name} is {'about' if factor.shape == 'near' else factor.shape} {factor.level:.3g}"
