@@ -12,6 +12,7 @@ from rlhp.rewards.random_features import RandomFeatures
 from rlhp.rewards.terms.grammar import Alignment, Axis, Distance, Factor, Table, Term
 from rlhp.rewards.terms.layout import Layout
 from rlhp.rewards.terms.naming import formula_of, name_of
+from rlhp.rewards.terms.sample import Sample
 from rlhp.types import terminations, transitions, tree_map
 
 STEPS, ACTIONS = 10, spaces.Box(-1, 1, (2,))
@@ -193,3 +194,13 @@ def test_an_agent_goes_to_the_red_marker_from_a_crowds_answers(run, agent, label
     crowd = {"labeler": "synthetic", "teacher": {"kind": "crowd"}}
     rlhp.train(run, rlhp.Config(env="everyday:Marker", agent=agent, labels=labels, steps=steps, **crowd))
     assert rlhp.evaluate(run, episodes=30)["mean_return"] > -35
+
+
+@pytest.mark.parametrize("form", [{}, {"baseline": 1.0}, {"progress": True}])
+def test_rounding_is_never_taken_for_a_terms_variation(form):
+    angles = np.random.default_rng(0).uniform(0, 6, (8, STEPS + 1, 1))
+    seen = np.concatenate([np.cos(angles), np.sin(angles)], axis=2).astype(np.float32)
+    steps = np.concatenate([seen[:, 1:], np.diff(seen, axis=1), np.zeros((8, STEPS, 1), np.float32)], axis=2)
+    sample = Sample(list(steps), np.arange(8).reshape(4, 2), observed=2)
+    always_one, varying = (Term(Factor(Distance(axes)), **form) for axes in [(Axis(0), Axis(1)), (Axis(0),)])
+    assert not sample.features([always_one]).any() and sample.features([varying]).all()

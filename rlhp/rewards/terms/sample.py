@@ -61,7 +61,9 @@ class Sample:
             alike = [term for term in new if term.progress == progress]
             for first in range(0, len(alike), TERMS_AT_ONCE):
                 some = alike[first : first + TERMS_AT_ONCE]
-                gaps, units = self.summed(np.array([term.values(self.table) for term in some]), progress=progress)
+                values = np.array([term.values(self.table) for term in some])
+                sizes = np.array([self.table[term.factor][0] for term in some])
+                gaps, units = self.summed(values, progress=progress, sizes=sizes)
                 self._features |= zip(some, map(Feature, gaps, units.tolist()), strict=True)
         return np.array([self._features[term].gaps for term in terms]).reshape(len(terms), len(self._left))
 
@@ -69,10 +71,12 @@ class Sample:
         self.features([term])
         return self._features[term].unit
 
-    def summed(self, values: np.ndarray, *, progress: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    def summed(
+        self, values: np.ndarray, *, progress: bool = False, sizes: np.ndarray | float = 0
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The gaps (quantities, pairs) and the units of some values (quantities, rows). One that does not vary has
-        gaps of 0."""
-        rounding = ROUNDING * abs(values[:, 0]) * self._lengths.mean() + 1e-15
+        gaps of 0. `sizes` are of the numbers that they are differences of, whose rounding is no variation."""
+        rounding = ROUNDING * np.maximum(abs(values[:, 0]), abs(sizes)) * self._lengths.mean() + 1e-15
         if progress:
             sums = np.einsum("qcr,cr->qc", values.reshape(-1, *self.steps.shape), self.counted)
             variance = np.square(sums).mean(1)

@@ -13,6 +13,7 @@ from rlhp.rewards.terms.residual import Residual
 from rlhp.rewards.terms.sample import Sample
 
 NUDGE = 0.15  # of a parameter's range: large enough to see past a corner
+STEEPEST = 1e4  # times that a nudge may widen a term. One that hardly varies has no slopes to solve for
 STEP_SIZES = (1.0, 0.4)
 DRAW = 0.25  # of the way from a point to its number's mean
 STEPS = 2
@@ -89,7 +90,7 @@ class Tuner:
         nudges = (NUDGE * np.eye(parameter_count(term))).tolist()
         nudged = [term, *(self._moved(term, iter(row), spreads) for row in nudges)]
         features, units = self._sample.features(nudged), np.array(list(map(self._sample.unit, nudged)))
-        if np.isfinite(units).all():
+        if units.max() < STEEPEST * units[0]:
             features[1:] = (features[1:] * (units[1:, None] / units[0]) - features[0]) / NUDGE
         return features
 
