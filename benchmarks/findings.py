@@ -52,6 +52,7 @@ ROWS = {
     "barrel": Row("everyday:Barrel"),
     "convoy": Row("everyday:Convoy"),
     "cartpole": Row("CartPole-v1", 30, 50_000),
+    "cartpole-60": Row("CartPole-v1", 60, 50_000),
     "blind": Row("everyday:BlindErrand", finding="no_pattern"),
     "blind-marker": Row("everyday:BlindMarker", finding="no_pattern"),
     "blind-delivery": Row("everyday:BlindDelivery", finding="no_pattern"),

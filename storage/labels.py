@@ -138,6 +138,12 @@ def held_out_hits(db: Database) -> list[float]:
     return [float(hit) for (hit,) in db.execute(sql).fetchall()]
 
 
+def has_endings(db: Database) -> bool:
+    """Whether a clip of a label that trains ends its episode."""
+    sql = "SELECT 1 FROM training_labels JOIN clips ON clips.id IN (left_clip, right_clip) WHERE terminated LIMIT 1"
+    return bool(scalar(db, sql))
+
+
 def decisive(db: Database) -> int:
     """Of the labels that train, those that are no tie."""
     return int(scalar(db, "SELECT count(*) FROM training_labels WHERE p_left != 0.5"))

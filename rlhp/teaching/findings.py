@@ -17,6 +17,7 @@ FEWEST, ENOUGH, MANY = 10, 30, 50  # labels: for a finding at the end, for one b
 MOST_DECISIVE, DECISIVE_SHARE = 8, 0.2  # answers, with which nearly all are still ties
 EVIDENCE = 0.065  # nats, that each label after the FEWEST must bring
 FEW_TIES = 1 / 3  # of the labels. A coin foresees a tie as well as any reward, so more would hide the evidence
+FORESEEN, FEWEST_FORESEEN = 0.75, 8  # the share and the number of right forecasts, with which nothing seems missing
 HELD_OUT = 0.73  # an accuracy that leaves no doubt
 PAST = 5.0  # nats
 SHORTFALL, DOUBT, NOVELTY = 0.12, 1 / 3, 1.5
@@ -81,9 +82,13 @@ def _of_pattern(db: Database, config: Config) -> Finding | None:
 
 def _has_pattern(db: Database, given: int) -> bool:
     """The search for terms flatters the leave-one-out accuracy, so that counts only where there is nothing better."""
-    if (evidence := diagnosis.stored(db, Evidence)) and labels.decisive(db) >= (1 - FEW_TIES) * given:
-        return evidence.nats >= EVIDENCE * (evidence.labels - FEWEST)
     forecast = labels.forecast_hits(db)
+    if sum(forecast) >= max(FEWEST_FORESEEN, FORESEEN * len(forecast)):
+        return True
+    # Every model has the ending features, whose wide prior hides the evidence as well.
+    is_telling = labels.decisive(db) >= (1 - FEW_TIES) * given and not labels.has_endings(db)
+    if is_telling and (evidence := diagnosis.stored(db, Evidence)):
+        return evidence.nats >= EVIDENCE * (evidence.labels - FEWEST)
     is_beyond_chance = bool(forecast) and wilson_interval(sum(forecast), len(forecast))[0] > 0.5
     return is_beyond_chance or len(held_out := labels.held_out_hits(db)) < FEWEST or fmean(held_out) >= HELD_OUT
 
@@ -102,7 +107,9 @@ def _of_the_agent(db: Database, config: Config) -> Finding | None:
             f"It needs more steps: raise the step budget, as with --steps {steps}.",
             steps,
         )
-    if config.expert or (found.doubt < DOUBT and found.novelty < NOVELTY):
+    # After few labels, the plausible rewards differ widely on an ending's worth, even where the agent is right.
+    is_doubted = found.doubt >= DOUBT and (labels.totals(db)[0] >= MANY or not labels.has_endings(db))
+    if config.expert or not (is_doubted or found.novelty >= NOVELTY):
         return None
     why = (
         "no labelled clip is much like what it does now"

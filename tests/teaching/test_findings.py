@@ -14,7 +14,7 @@ from rlhp.envs.recording import Recorder
 from rlhp.rewards.base import PreferenceDataset
 from rlhp.rewards.random_features import RandomFeatures
 from rlhp.storage import diagnosis, explanation, labels
-from rlhp.storage.diagnosis import Conduct, Event, Past
+from rlhp.storage.diagnosis import Conduct, Event, Evidence, Past
 from rlhp.storage.folder import RunFolder
 from rlhp.teaching.algorithms.diagnosing import novelty_of
 from rlhp.teaching.algorithms.past import Retraced, likeliest_event
@@ -48,6 +48,22 @@ def test_too_few_steps_are_found_until_there_are_more(marker):
 def test_answers_that_teach_nothing_are_found(run, gatherer, kind, caplog):
     rlhp.train(run, quick(labels=50), gatherer=gatherer)
     assert kinds(run) == [kind] and findings(run)[0]["text"][:40] in caplog.text
+
+
+def test_answers_that_were_foreseen_have_a_pattern_whatever_the_evidence(trained):
+    with RunFolder.open(trained).connect() as db:
+        diagnosis.store(db, Evidence, Evidence(-1, 12))
+        for chance, is_found in (("1 - p_left", True), ("p_left", False)):
+            db.execute(f"UPDATE queries SET forecast = (SELECT {chance} FROM preferences WHERE query_id = id)")
+            assert ("no_pattern" in kinds(trained)) == is_found
+
+
+def test_a_task_whose_episodes_end_has_a_pattern(run):
+    rlhp.train(run, rlhp.Config(env="CartPole-v1", labels=40, steps=8192, labeler="synthetic"))
+    with RunFolder.open(run).connect() as db:
+        diagnosis.store(db, Evidence, Evidence(-1, 40))
+        db.execute("UPDATE queries SET forecast = 0.5")
+    assert "no_pattern" not in kinds(run)
 
 
 def test_a_rehearsal_has_no_findings(tmp_path):

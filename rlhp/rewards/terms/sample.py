@@ -76,7 +76,7 @@ class Sample:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The gaps (quantities, pairs) and the units of some values (quantities, rows). One that does not vary has
         gaps of 0. `sizes` are of the numbers that they are differences of, whose rounding is no variation."""
-        rounding = ROUNDING * np.maximum(abs(values[:, 0]), abs(sizes)) * self._lengths.mean() + 1e-15
+        rounding = ROUNDING * np.maximum(abs(values[:, 0]), np.abs(sizes)) * self._lengths.mean() + 1e-15
         if progress:
             sums = np.einsum("qcr,cr->qc", values.reshape(-1, *self.steps.shape), self.counted)
             variance = np.square(sums).mean(1)
