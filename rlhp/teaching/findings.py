@@ -17,7 +17,6 @@ FEWEST, ENOUGH, MANY = 10, 30, 50  # labels: for a finding at the end, for one b
 MOST_DECISIVE, DECISIVE_SHARE = 8, 0.2  # answers, with which nearly all are still ties
 EVIDENCE = 0.065  # nats, that each label after the FEWEST must bring
 FEW_TIES = 1 / 3  # of the labels. A coin foresees a tie as well as any reward, so more would hide the evidence
-FORESEEN, FEWEST_FORESEEN = 0.75, 8  # the share and the number of right forecasts, with which nothing seems missing
 HELD_OUT = 0.73  # an accuracy that leaves no doubt
 PAST = 5.0  # nats
 SHORTFALL, DOUBT, NOVELTY = 0.12, 1 / 3, 1.5
@@ -82,13 +81,11 @@ def _of_pattern(db: Database, config: Config) -> Finding | None:
 
 def _has_pattern(db: Database, given: int) -> bool:
     """The search for terms flatters the leave-one-out accuracy, so that counts only where there is nothing better."""
-    forecast = labels.forecast_hits(db)
-    if sum(forecast) >= max(FEWEST_FORESEEN, FORESEEN * len(forecast)):
-        return True
     # Every model has the ending features, whose wide prior hides the evidence as well.
     is_telling = labels.decisive(db) >= (1 - FEW_TIES) * given and not labels.has_endings(db)
     if is_telling and (evidence := diagnosis.stored(db, Evidence)):
         return evidence.nats >= EVIDENCE * (evidence.labels - FEWEST)
+    forecast = labels.forecast_hits(db)
     is_beyond_chance = bool(forecast) and wilson_interval(sum(forecast), len(forecast))[0] > 0.5
     return is_beyond_chance or len(held_out := labels.held_out_hits(db)) < FEWEST or fmean(held_out) >= HELD_OUT
 

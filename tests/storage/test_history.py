@@ -256,7 +256,7 @@ def test_a_fit_stores_only_its_explanation_and_new_labels_still_get_their_foreca
     twin, before = shutil.copytree(run, run.with_name("twin")), dump(run)
     assert sql(run, "SELECT count(*) FROM queries WHERE answers AND held_out IS NULL") != [(0,)]
     reported("fit", run)
-    assert all("'explanation'" in line for line in set(dump(run)) ^ set(before))
+    assert all("'explanation'" in line or "'evidence'" in line for line in set(dump(run)) ^ set(before))
     forecasts = [sql(rlhp.train(one, gatherer=brighter), "SELECT forecast FROM queries") for one in (run, twin)]
     assert forecasts[0] == forecasts[1] and forecasts[0][8] != (None,)
 

@@ -50,14 +50,6 @@ def test_answers_that_teach_nothing_are_found(run, gatherer, kind, caplog):
     assert kinds(run) == [kind] and findings(run)[0]["text"][:40] in caplog.text
 
 
-def test_answers_that_were_foreseen_have_a_pattern_whatever_the_evidence(trained):
-    with RunFolder.open(trained).connect() as db:
-        diagnosis.store(db, Evidence, Evidence(-1, 12))
-        for chance, is_found in (("1 - p_left", True), ("p_left", False)):
-            db.execute(f"UPDATE queries SET forecast = (SELECT {chance} FROM preferences WHERE query_id = id)")
-            assert ("no_pattern" in kinds(trained)) == is_found
-
-
 def test_a_task_whose_episodes_end_has_a_pattern(run):
     rlhp.train(run, rlhp.Config(env="CartPole-v1", labels=40, steps=8192, labeler="synthetic"))
     with RunFolder.open(run).connect() as db:

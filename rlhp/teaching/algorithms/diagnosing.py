@@ -27,6 +27,7 @@ RECENT_CLIPS, LABELLED_CLIPS = 64, 256  # that the agent is judged by, and again
 BEST = 0.9  # the quantile of the labelled clips that the agent is measured against
 DOUBTERS = 0.85  # the quantile of the plausible rewards' shortfalls
 LABELS_RETRACED, AGAIN = 128, 1.5  # the past is tested on the newest, each time that the labels have grown so much
+FORESEEN = 0.75  # the share of right forecasts, with which nothing seems to be missing
 REPLAYED_SHARE = 0.5  # of the step budget
 
 
@@ -65,8 +66,7 @@ class Diagnosing:
         """It replays the labelled clips, so only where there is a doubt."""
         if not self._collector.env_info.replays or images_in(self._spaces[0]):
             return None
-        foreseen = fmean(labels.forecast_hits(self._session.db) or [0])
-        if len(reward.fitted_on) < findings.MANY or foreseen >= findings.FORESEEN:
+        if len(reward.fitted_on) < findings.MANY or fmean(labels.forecast_hits(self._session.db) or [0]) >= FORESEEN:
             return None
         if len(given := self._retrace(reward.fitted_on)) < findings.MANY:
             return None
