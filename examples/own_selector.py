@@ -27,6 +27,7 @@ def disagreement(
 def main(folder: str) -> None:
     # To answer in the browser yourself, leave the labeler out.
     config = rlhp.Config(env="Pendulum-v1", labeler="synthetic", labels=60, steps=100_000)
+    # This selector may never ask about the agent's best behaviour. If so, rlhp tells you to watch it.
     run = rlhp.train(folder, config, selector=disagreement)
     print(f"Mean return: {rlhp.evaluate(run)['mean_return']:.0f}")
 

@@ -18,7 +18,10 @@ def test_an_example_is_short_uses_public_names_and_swings_the_pendulum_up(tmp_pa
     assert set(re.findall(r"\brlhp\.(\w+)", source)) <= set(rlhp.__all__)
     with Running(file, program=[sys.executable], cwd=tmp_path, env=environ(PYTHONPATH="")) as example:
         assert example.wait() == 0, example.stderr
-        assert float(re.search(r"Mean return: (\S+)", example.stdout)[1]) > -300 and not example.stderr
+        assert float(re.search(r"Mean return: (\S+)", example.stdout)[1]) > -300
+        # Disagreement alone may never ask about balancing, and rlhp then rightly says that no label covers it.
+        said = example.stderr.splitlines()
+        assert all(name == "own_selector" and "no labelled clip is much like" in line for line in said), said
 
 
 @pytest.mark.parametrize("block", blocks(ROOT / "docs" / "extending.md", "python"), ids=range(4))

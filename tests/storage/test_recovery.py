@@ -246,7 +246,7 @@ def test_only_skips_end_with_a_message_and_only_ties_with_a_warning(tmp_path, ca
         rlhp.train(tmp_path / "skips", quick(), gatherer=lambda *_: "skip")
     assert rlhp.open_run(tmp_path / "skips").status()["skips"] == 200
     tied = rlhp.train(tmp_path / "ties", quick(), gatherer=lambda *_: "tie")
-    assert "10 of 10 answers are ties" in caplog.text and rlhp.load_reward(tied).predict([[0.1]], [1], [[0.9]]) == 0
+    assert "prefer a clip: 0 of 10" in caplog.text and rlhp.load_reward(tied).predict([[0.1]], [1], [[0.9]]) == 0
     assert reported("fit", tied.path) == {
         "labels": 10,
         "accuracy": None,
