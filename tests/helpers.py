@@ -164,8 +164,8 @@ class Running(contextlib.AbstractContextManager):
                     return process
         return None
 
-    def wait(self):
-        return self.process.wait(200)
+    def wait(self, seconds=200):
+        return self.process.wait(seconds)
 
 
 def serving(run, *flags):

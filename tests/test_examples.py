@@ -17,7 +17,7 @@ def test_an_example_is_short_uses_public_names_and_swings_the_pendulum_up(tmp_pa
     assert len(source.splitlines()) <= 60 and "from rlhp" not in source
     assert set(re.findall(r"\brlhp\.(\w+)", source)) <= set(rlhp.__all__)
     with Running(file, program=[sys.executable], cwd=tmp_path, env=environ(PYTHONPATH="")) as example:
-        assert example.wait() == 0, example.stderr
+        assert example.wait(600) == 0, example.stderr  # SAC takes 100 CPU-seconds, and has half a core
         assert float(re.search(r"Mean return: (\S+)", example.stdout)[1]) > -300
         # Disagreement alone may never ask about balancing, and rlhp then rightly says that no label covers it.
         said = example.stderr.splitlines()
